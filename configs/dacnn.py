@@ -8,10 +8,11 @@ docs/performance.md has the results.
 
 from ml_collections import ConfigDict
 
-from jaxleaf.core.config import default_config, is_paper
+from jaxleaf.core.config import check_variant, default_config
 
 
 def get_config(variant: str = "") -> ConfigDict:
+    check_variant(variant, "paper")
     config = default_config()
     config.network = "dacnn"
     config.dacnn = {
@@ -23,7 +24,7 @@ def get_config(variant: str = "") -> ConfigDict:
         "dropout": 0.5,
     }
 
-    if is_paper(variant):
+    if variant == "paper":
         config.name = "dacnn-paper"
         config.data.source = "wheat"
         config.image_size = 128

@@ -8,15 +8,16 @@ docs/performance.md has the results.
 
 from ml_collections import ConfigDict
 
-from jaxleaf.core.config import default_config, is_paper
+from jaxleaf.core.config import check_variant, default_config
 
 
 def get_config(variant: str = "") -> ConfigDict:
+    check_variant(variant, "paper")
     config = default_config()
     config.network = "horesnet"
     config.horesnet = {"horb": True, "feedback": False}
 
-    if is_paper(variant):
+    if variant == "paper":
         config.name = "hores-paper"
         config.data.source = "plant_village_hores"
         config.data.split_by = "image"

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from jaxtyping import UInt8
 
+from jaxleaf.core.cores import usable_cores
 from jaxleaf.photos.preprocess import preprocess, resize
 from jaxleaf.photos.reader import REDUCED_SIDE, UnreadablePhotoError, decode_photo, explain
 from jaxleaf.photos.records import LabelledPhoto, LeftOut, Photo
@@ -58,8 +59,7 @@ def decode(listed: LabelledPhoto, root: str, size: int) -> Decoded | LeftOut:
 
 def map_on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `Executor.map`, but only a little ahead of its reader, and quick to interrupt."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MAX_THREADS)
+    threads = min(usable_cores(), _MAX_THREADS)
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Result]] = deque()
     try:

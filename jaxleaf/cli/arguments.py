@@ -38,7 +38,8 @@ def parse(name: str, arguments: list[str]) -> dict[str, Any]:
     command = COMMANDS[name]
     values = flags.FlagValues()
     for flag_name, flag in command.flags.items():
-        _define(values, flag_name, {"": bool, "N": int}.get(flag.value, str))
+        kind = list if flag.repeats else {"": bool, "N": int}.get(flag.value, str)
+        _define(values, flag_name, kind)
     # Which --config.FIELD flags exist depends on --config, so the line is read twice.
     _read(values, arguments, known_only=True)
     has_config = "config" in command.flags and values["config"].value is not None
@@ -57,8 +58,10 @@ def parse(name: str, arguments: list[str]) -> dict[str, Any]:
         raise UserError(f"{name} has no flag --{error.flagname}. {hint}") from None
 
     given = {key.removeprefix(_FIELD): values[key].value for key in values if values[key].present}
-    for key in command.flags:
-        if values[key].present > 1 or values[key].value == "":
+    for key, flag in command.flags.items():
+        if flag.repeats and "" in given.get(key, ()):
+            raise UserError(f"Give --{key} with a value.")
+        if not flag.repeats and (values[key].present > 1 or values[key].value == ""):
             raise UserError(f"Give --{key} once, with a value.")
     if words and not command.words:
         raise UserError(f"{name} does not take {words[0]!r}. Flags are written --name=value.")
@@ -69,6 +72,9 @@ def parse(name: str, arguments: list[str]) -> dict[str, Any]:
 def _define(values: flags.FlagValues, name: str, kind: type) -> None:
     if kind is bool:
         flags.DEFINE_boolean(name, None, "", flag_values=values)
+        return
+    if kind is list:
+        flags.DEFINE_multi_string(name, None, "", flag_values=values)
         return
     parsers = {int: flags.IntegerParser, float: flags.FloatParser, tuple: _TupleParser}
     flags.DEFINE(parsers.get(kind, flags.ArgumentParser)(), name, None, "", flag_values=values)

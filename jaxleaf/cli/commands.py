@@ -17,6 +17,7 @@ from jaxleaf.core.files import csv_text
 class Flag:
     value: str  # how the help names its value; "N" is a whole number, and "" a switch
     meaning: str
+    repeats: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +63,9 @@ def _calls_on_every_host(workflow: str) -> Callable[..., object]:
     return run
 
 
-_CONFIG = Flag("CONFIG", "hores, dacnn or a config file; add :paper for the paper's setting.")
+_CONFIG = Flag(
+    "CONFIG", "leafnet, leafnet:best, finetune, hores[:paper], dacnn[:paper], or a file."
+)
 _DATA = Flag("SOURCE", "A folder of class folders, a zip, a label table or a dataset's name.")
 _MODEL = Flag("RUN", "A run folder, or its model/ folder.")
 _OUT = Flag("DIR", "The folder for the results; by default one under runs/.")
@@ -79,7 +82,7 @@ COMMANDS = {
         _calls_on_every_host("train"),
         {
             "config": _CONFIG,
-            "data": _DATA,
+            "data": Flag("SOURCE", f"{_DATA.meaning} Repeat it to add more.", repeats=True),
             "workdir": Flag("RUN", "The run folder; by default one under runs/."),
             **_CLUSTER,
         },

@@ -34,11 +34,11 @@ def default_config() -> ConfigDict:
     return config
 
 
-def is_paper(variant: str) -> bool:
-    """Reads the text after the colon of `--config=FILE:paper`, for a config file."""
-    if variant not in ("", "paper"):
-        raise UserError(f"This config has no variant {variant!r}. Use :paper, or none.")
-    return variant == "paper"
+def check_variant(variant: str, *known: str) -> None:
+    """Checks the text after the colon of `--config=FILE:paper`, for a config file."""
+    if variant and variant not in known:
+        choices = "".join(f":{name}, or " for name in known)
+        raise UserError(f"This config has no variant {variant!r}. Use {choices}none.")
 
 
 def bundled_configs() -> dict[str, Path]:
@@ -56,7 +56,7 @@ def find_config(name: str) -> tuple[Path, str]:
     bundled = bundled_configs()
     path = bundled.get(stem, Path(stem).expanduser())
     if not path.is_file() or path.suffix != ".py":
-        raise UserError(f"There is no config {stem!r}. Give a .py file, or {' or '.join(bundled)}.")
+        raise UserError(f"There is no config {stem!r}. Give a .py file, or {', '.join(bundled)}.")
     return path, variant
 
 

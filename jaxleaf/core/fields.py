@@ -42,6 +42,7 @@ FIELDS = {
     "head": Field(
         "softmax", "What classifies the embedding.", _one_of("softmax", "svm", "knn", "forest")
     ),
+    "init_from": Field("", "A run whose model is adapted. Its network and image_size are used."),
     "seed": Field(0, "Seeds the weights, the order of photos, augmentation and dropout.", _SEED),
     "split_seed": Field(0, "Seeds the split.", _SEED),
     "folds": Field(
@@ -53,6 +54,7 @@ FIELDS = {
     "auto_epochs": Field(
         20, "Epochs for 10,000 training photos; 8 times fewer get twice as many.", _POSITIVE
     ),
+    "auto_steps": Field(0, "The fewest steps that auto_epochs may come to.", _NOT_NEGATIVE),
     "steps": Field(0, "Training steps; wins over epochs when above 0.", _NOT_NEGATIVE),
     "evaluate_every": Field(
         0, "Steps between validations; 0 for each epoch, but at most 50 in all.", _NOT_NEGATIVE
@@ -62,12 +64,22 @@ FIELDS = {
     ),
     "batch_size": Field(32, "Photos in a step, over all devices.", _POSITIVE),
     "image_size": Field(64, "The side to which the whole photo is resized.", _between(16, 1024)),
-    "learning_rate": Field(1e-3, "Adam's highest learning rate.", _POSITIVE),
+    "optimiser": Field("adam", "Adam, or Muon for the hidden kernels.", _one_of("adam", "muon")),
+    "learning_rate": Field(1e-3, "The highest learning rate.", _POSITIVE),
     "schedule": Field(
-        "one_cycle", "A linear rise and fall to zero, or none.", _one_of("one_cycle", "constant")
+        "one_cycle",
+        "A rise, then a straight or a cosine fall to zero; or none.",
+        _one_of("one_cycle", "cosine", "constant"),
     ),
     "weight_decay": Field(0.0, "Decoupled decay of the kernels, as in AdamW.", _NOT_NEGATIVE),
     "clip_norm": Field(0.0, "The largest norm of a gradient; 0 for no limit.", _NOT_NEGATIVE),
+    "label_smoothing": Field(0.0, "The share of a label spread over all.", _between(0, 0.5)),
+    "focus": Field(
+        1.0, "How much more often a hard photo is shown than an easy one.", _between(1, 100)
+    ),
+    "error_rate": Field(
+        0.02, "The share of wrong answers to allow among those marked ok.", _between(0.001, 0.5)
+    ),
     "balance": Field(True, "Treat classes as equally likely, however many photos each has."),
     "parallel": Field("jit", "How the step is spread over devices.", _one_of("jit", "pmap")),
     "precision": Field(
@@ -79,6 +91,11 @@ FIELDS = {
         0, "Steps in one call to the devices; 0 is up to 32, but 1 on a CPU.", _between(0, 1000)
     ),
     "data.source": Field("sample", "The SOURCE, when --data is not given."),
+    "data.more_sources": Field(
+        (),
+        "Further ones, as when --data is repeated.",
+        Rule("names or paths", lambda value: all(isinstance(item, str) for item in value)),
+    ),
     "data.split_by": Field(
         "group", "Keep a leaf's photos together, or leak as papers do.", _one_of("group", "image")
     ),
@@ -96,6 +113,12 @@ FIELDS = {
     "augment.shift": Field(0.0, "The largest shift, as a share of the side.", _between(0, 0.5)),
     "augment.lighting": Field(
         0.0, "The largest change of brightness and contrast.", _between(0, 1)
+    ),
+    "augment.full_at": Field(
+        0, "A run of fewer epochs gets less shift and lighting, in proportion.", _NOT_NEGATIVE
+    ),
+    "augment.noise": Field(
+        0.0, "The largest deviation of noise, as in a photo of 256 px.", _between(0, 0.5)
     ),
     "augment.dacnn": Field(False, "The five augmentations of DACNN's paper."),
 }

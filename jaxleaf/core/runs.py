@@ -21,13 +21,20 @@ CONFIG = "config.json"
 SPLIT = "split.csv"
 MODEL = "model"
 PREDICTIONS = "predictions.csv"
+REPORT = "report.html"
 LEFT_OUT = "left_out.csv"
-METRICS = "metrics.json"  # written last, so it marks a finished run
+METRICS = "metrics.json"  # written after the model and the predictions, so it marks a finished run
 LOCK = ".lock"
-_WRITTEN_BY_TRAIN = {CONFIG, SPLIT, MODEL, PREDICTIONS, LEFT_OUT, METRICS, "checkpoints"}
+_WRITTEN_BY_TRAIN = {CONFIG, SPLIT, MODEL, PREDICTIONS, LEFT_OUT, METRICS, REPORT, "checkpoints"}
 
-# Where the photos lie, and how they reach the devices, changes no result.
-_INCIDENTAL = {"data.source", "data.loading", "steps_per_dispatch"}
+# Where the photos and the parent model lie, and how photos reach the devices, changes no result.
+_INCIDENTAL = {
+    "init_from",
+    "data.source",
+    "data.more_sources",
+    "data.loading",
+    "steps_per_dispatch",
+}
 
 
 def _identity(description: dict[str, Any]) -> dict[str, Any]:
@@ -36,6 +43,7 @@ def _identity(description: dict[str, Any]) -> dict[str, Any]:
     return {
         **{name: value for name, value in fields if name not in _INCIDENTAL},
         "the photos' fingerprint": description["data"]["fingerprint"],
+        "the weights of init_from": description.get("parent"),
         "the fold": description.get("fold"),
     }
 

@@ -5,8 +5,9 @@ import hashlib
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from jaxtyping import Int, UInt8
 from jaxleaf.core.cache import cache_folder
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.progress import say
-from jaxleaf.photos.names import natural_order
+from jaxleaf.photos.names import class_key, natural_order
 from jaxleaf.photos.records import LeftOut, Photo
 from tfds_builders import BUILDERS, LeafBuilder, OwnPhotos, sample
 from tfds_builders.decoding import THUMBNAIL_SIZE
@@ -29,7 +30,7 @@ class Dataset:
     """The readable photos of a source. Their pixels stay on disk until they are asked for."""
 
     name: str  # short, and safe in a folder's name
-    source: str  # an absolute path or a builder's name
+    sources: tuple[str, ...]  # each an absolute path or a builder's name
     drawn: bool  # whether these are the sample's leaves
     image_size: int
     classes: tuple[str, ...]  # in natural order: 1, 2, 10
@@ -37,8 +38,13 @@ class Dataset:
     unreadable: tuple[LeftOut, ...] = field(repr=False)  # also the photos that have no label
     labels: Int[np.ndarray, " n"] = field(repr=False)  # each photo's place in `classes`
     fingerprint: str  # the same wherever the source lies, and at any image size
-    _pixels: PixelReader = field(repr=False)
-    _records: Int[np.ndarray, " n"] = field(repr=False)  # each photo's place in the files
+    origins: Int[np.ndarray, " n"] = field(repr=False)  # each photo's source, counted from 0
+    _pixels: tuple[PixelReader, ...] = field(repr=False)  # of each source
+    _records: Int[np.ndarray, " n"] = field(repr=False)  # each photo's place in its source's files
+
+    @property
+    def source(self) -> str:
+        return " and ".join(self.sources)
 
     def images(self, indices: Indices) -> UInt8[np.ndarray, "k size size 3"]:
         """Returns `preprocess(photo, image_size)` of each photo. Any thread may call this."""
@@ -49,8 +55,14 @@ class Dataset:
         return self._read("thumbnail", THUMBNAIL_SIZE, indices)
 
     def _read(self, feature: str, size: int, indices: Indices) -> UInt8[np.ndarray, "k s s 3"]:
-        records = self._records[np.asarray(indices)] if len(indices) else self._records[:0]
-        return self._pixels.read(feature, size, records)
+        rows = np.asarray(indices, int)
+        records, origins = self._records[rows], self.origins[rows]
+        if len(self._pixels) == 1:
+            return self._pixels[0].read(feature, size, records)
+        pixels = np.empty((len(rows), size, size, 3), np.uint8)
+        for origin, reader in enumerate(self._pixels):
+            pixels[origins == origin] = reader.read(feature, size, records[origins == origin])
+        return pixels
 
 
 def open_dataset(source: str | os.PathLike[str], image_size: int) -> Dataset:
@@ -72,7 +84,7 @@ def open_dataset(source: str | os.PathLike[str], image_size: int) -> Dataset:
     origin = builder.source if isinstance(builder, OwnPhotos) else Path(source)
     return Dataset(
         name=_short_name(origin),
-        source=str(origin),
+        sources=(str(origin),),
         drawn=all(sample.FOLDER_NAME in photo.path for photo in photos),  # or a split.csv of them
         image_size=image_size,
         classes=classes,
@@ -80,8 +92,39 @@ def open_dataset(source: str | os.PathLike[str], image_size: int) -> Dataset:
         unreadable=tuple(sorted(left_out, key=lambda file: file.path)),
         labels=np.array([numbers[photo.label] for photo in photos], np.int32),
         fingerprint=hashlib.sha256(json.dumps(contents).encode()).hexdigest(),
-        _pixels=pixels,
+        origins=np.zeros(len(photos), int),
+        _pixels=(pixels,),
         _records=np.array(records),
+    )
+
+
+def join_datasets(parts: Sequence[Dataset]) -> Dataset:
+    """Makes one dataset of several. Classes are matched by name, and spelt as in the first."""
+    if len(parts) == 1:
+        return parts[0]
+    spelling = {class_key(name): name for part in reversed(parts) for name in part.classes}
+    photos = tuple(
+        replace(photo, name=f"{number}/{photo.name}", label=spelling[class_key(photo.label)])
+        for number, part in enumerate(parts, 1)
+        for photo in part.photos
+    )
+    paths = Counter(path for part in parts for path in {photo.path for photo in part.photos})
+    if twice := [path for path, count in paths.items() if count > 1]:
+        raise UserError(f"{min(twice)} is in two of the sources. Give each photo once.")
+    classes = natural_order(set(spelling.values()))
+    return Dataset(
+        name=parts[0].name,
+        sources=tuple(part.source for part in parts),
+        drawn=any(part.drawn for part in parts),
+        image_size=parts[0].image_size,
+        classes=classes,
+        photos=photos,
+        unreadable=tuple(file for part in parts for file in part.unreadable),
+        labels=np.array([classes.index(photo.label) for photo in photos], np.int32),
+        fingerprint=hashlib.sha256("".join(p.fingerprint for p in parts).encode()).hexdigest(),
+        origins=np.repeat(np.arange(len(parts)), [len(part.photos) for part in parts]),
+        _pixels=tuple(part._pixels[0] for part in parts),
+        _records=np.concatenate([part._records for part in parts]),
     )
 
 

@@ -14,6 +14,7 @@ Pixels = Float[Array, "*shape"]
 Level = float | Float[Array, ""]
 
 LEVELS = (0.005, 0.01, 0.015, 0.02)  # those of the paper's Tables 6 to 8
+PHOTO_SIDE = 256  # of the photos to which it adds them
 
 
 def gaussian(key: PRNGKeyArray, image: Pixels, level: Level) -> Pixels:

@@ -19,8 +19,9 @@ class Prediction:
         path: empty for an image or an array.
         label: the likeliest class; None for an unreadable photo.
         confidence: that class's probability.
-        status: "ok" or "unreadable".
+        status: "ok"; "unsure"; "unknown", unlike the training photos; or "unreadable".
         probabilities: of every class, by name.
+        novelty: how unlike the training photos it is. Above 1, it is unknown.
         reason: why the photo is unreadable.
     """
 
@@ -29,6 +30,7 @@ class Prediction:
     confidence: float | None
     status: str
     probabilities: dict[str, float] = dataclasses.field(default_factory=dict)
+    novelty: float | None = None
     reason: str = ""
 
     def row(self) -> tuple[str, str, str, str]:

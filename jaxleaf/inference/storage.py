@@ -12,6 +12,8 @@ from jaxtyping import Int8, UInt8
 from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
+from jaxleaf.analysis.calibration import Calibration
+from jaxleaf.analysis.novelty import THRESHOLD, Novelty
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import read_json, replacing, write_json
 from jaxleaf.core.runs import CONFIG, MODEL, PathLike
@@ -23,6 +25,7 @@ FORMAT_VERSION = 1
 _DESCRIPTION = "model.json"
 _WEIGHTS = "weights.safetensors"
 _HEAD = "head.safetensors"
+_NOVELTY = "novelty.safetensors"
 _SEEN = "photos.safetensors"
 
 
@@ -45,12 +48,18 @@ def save_model(folder: Path, model: Model, seen: dict[str, Seen]) -> None:
             "range": [-1, 1],
         },
         "head": model.head.name if model.head else "softmax",
+        "calibration": model.calibration._asdict(),
+        "unknown_above": THRESHOLD if model.novelty else None,
+        "augmentation": model.augmentation,
         "drawn": model.drawn,
     }
     photos = {side: arrays._asdict() for side, arrays in seen.items()}
+    trees = {_WEIGHTS: model.variables, _SEEN: photos}
+    if model.novelty:
+        trees[_NOVELTY] = model.novelty._asdict()
     with replacing(folder) as draft:
         write_json(draft / _DESCRIPTION, description)
-        for name, tree in [(_WEIGHTS, model.variables), (_SEEN, photos)]:
+        for name, tree in trees.items():
             flat = traverse_util.flatten_dict(tree, sep="/")
             (draft / name).write_bytes(safetensors.save(jax.tree.map(np.ascontiguousarray, flat)))
         if model.head:
@@ -87,11 +96,12 @@ def load(path: PathLike) -> Model:
             image_size=description["preprocessing"]["image_size"],
             variables=_read_tree(folder / _WEIGHTS),
             head=head,
+            calibration=Calibration(**description["calibration"]),
+            novelty=description["unknown_above"] and Novelty(**_read_tree(folder / _NOVELTY)),
+            augmentation=description["augmentation"],
             drawn=description["drawn"],
         )
-        images = jax.ShapeDtypeStruct((1, model.image_size, model.image_size, 3), np.float32)
-        wanted = jax.eval_shape(lambda x: model.network.init(jax.random.key(0), x), images)
-        if jax.tree.map(np.shape, wanted) != jax.tree.map(np.shape, model.variables):
+        if not model.network.fits(model.variables, model.image_size):
             raise ValueError("it does not describe the weights beside it")
     return model
 

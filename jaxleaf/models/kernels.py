@@ -121,6 +121,13 @@ def average_pool(x: Maps, size: int) -> Maps:
     return _windows(x, size).mean(axis=2).mean(axis=3)
 
 
+def patches(x: Maps, size: int) -> Maps:
+    """Lays each `size`×`size` window along the channels, row by row."""
+    batch, rows, columns, channels = x.shape
+    lines = x.reshape(batch, rows // size, size, columns // size, size * channels)
+    return lines.swapaxes(2, 3).reshape(batch, rows // size, columns // size, -1)
+
+
 def _windows(x: Maps, size: int) -> Float[Array, "batch _rows size _columns size _channels"]:
     batch, rows, columns, channels = x.shape
     rows, columns = rows // size, columns // size

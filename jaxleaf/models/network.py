@@ -2,10 +2,12 @@
 
 from typing import Any, NamedTuple, cast
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float, Shaped
 
 from jaxleaf.core.errors import UserError
 
@@ -31,8 +33,8 @@ class Network(nn.Module, kw_only=True):
     """A classifier. Subclasses write `trunk` and `head`, each under `nn.compact`.
 
     Convolutions compute in the type of the images; dense layers and all parameters stay float32.
-    Name every layer, since the two methods share one scope. The subclass's own fields are its
-    config section.
+    Name every layer, since the two methods share one scope; name the last "classifier". The
+    subclass's own fields are its config section.
 
     Attributes:
         num_classes: the number of logits.
@@ -66,6 +68,13 @@ class Network(nn.Module, kw_only=True):
         )
 
     @nn.nowrap
+    def fits(self, variables: Variables, image_size: int) -> bool:
+        """Whether these have the names and shapes of this network's own variables."""
+        images = jax.ShapeDtypeStruct((1, image_size, image_size, 3), jnp.float32)
+        wanted = jax.eval_shape(lambda x: self.init(jax.random.key(0), x), images)
+        return jax.tree.map(np.shape, wanted) == jax.tree.map(np.shape, variables)
+
+    @nn.nowrap
     def require(self, condition: bool, need: str) -> None:
         if not condition:
             raise UserError(f"{type(self).__name__} needs {need}.")
@@ -74,8 +83,9 @@ class Network(nn.Module, kw_only=True):
 def infer(
     network: Network,
     variables: Variables,
-    images: UInt8[Array, "batch height width 3"],
+    images: Shaped[Array, "batch *example"],
     dtype: DTypeLike = jnp.float32,
 ) -> Outputs:
-    """Runs a trained network on preprocessed photos."""
-    return cast(Outputs, network.apply(variables, to_input(images / 255).astype(dtype)))
+    """Runs a trained network on preprocessed photos; or its later layers, on their maps."""
+    inputs = to_input(images / 255) if images.dtype == jnp.uint8 else images
+    return cast(Outputs, network.apply(variables, inputs.astype(dtype)))

@@ -12,12 +12,14 @@ from jaxleaf.models.alexnet import AlexNet, ZFNet
 from jaxleaf.models.dacnn import DACNN
 from jaxleaf.models.horesnet import HOResNet
 from jaxleaf.models.inception import InceptionV3
+from jaxleaf.models.leafnet import LeafNet
 from jaxleaf.models.lenet import LeNet5
 from jaxleaf.models.network import Network
 
 NETWORKS: dict[str, type[Network]] = {
     "horesnet": HOResNet,
     "dacnn": DACNN,
+    "leafnet": LeafNet,
     "lenet5": LeNet5,
     "alexnet": AlexNet,
     "zfnet": ZFNet,

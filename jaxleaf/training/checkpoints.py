@@ -4,21 +4,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 
 from jaxleaf.core.errors import UserError
 from jaxleaf.models.network import Variables
+from jaxleaf.training.focus import Attention
 from jaxleaf.training.state import TrainState
 
 Record = dict[str, float]
 
 
 class Progress(NamedTuple):
-    """A run so far. The order of batches and all random keys follow from the state's step."""
+    """A run so far. All random keys follow from the state's step."""
 
     state: TrainState
     kept: Variables  # the weights that the model would have if the run ended here
     history: list[Record]  # one for each validation
+    attention: Attention
 
 
 class Checkpoints:
@@ -48,7 +51,9 @@ class Checkpoints:
             return
         items = ocp.args.Composite(
             arrays=ocp.args.StandardSave({"state": progress.state, "kept": progress.kept}),
-            history=ocp.args.JsonSave({"records": progress.history}),
+            history=ocp.args.JsonSave(
+                {"records": progress.history, "attention": np.stack(progress.attention).tolist()}
+            ),
         )
         self._manager.save(step, args=items, force=True)
 
@@ -68,7 +73,8 @@ class Checkpoints:
                 f"The checkpoint of step {self.latest_step} cannot be read "
                 f"({str(error)[:200]}). Remove {self.folder} to train from the start."
             ) from error
-        return Progress(**restored.arrays, history=restored.history["records"])
+        attention = Attention(*np.array(restored.history["attention"], np.float32))
+        return Progress(**restored.arrays, history=restored.history["records"], attention=attention)
 
     def close(self) -> None:
         self._manager.close()

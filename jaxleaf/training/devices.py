@@ -1,6 +1,7 @@
 """The devices of a run, and the two ways to spread a function over them."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,12 +11,15 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jax.typing import DTypeLike
+from jaxlib import xla_client
 
+from jaxleaf.core.cores import usable_cores
 from jaxleaf.core.errors import UserError
 
 AXIS = "batch"
 _PER_STEP = P(None, AXIS)  # arrays of [steps, batch, ...]
 _HOST_ROOM = 2**30
+_LEAST_SHARE_OF_A_CORE = 8  # photos; fewer would not pay for its copy of the optimiser's work
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Devices:
     def for_batch(cls, batch_size: int, parallel: str = "jit") -> "Devices":
         """Returns all devices or, on one host, as many as divide the batch evenly."""
         devices = jax.devices()
+        if len(devices) == 1 and devices[0].platform == "cpu" and not _cpu_devices_are_chosen():
+            devices = _device_per_core()[: max(batch_size // _LEAST_SHARE_OF_A_CORE, 1)]
         count = max(n for n in range(1, len(devices) + 1) if batch_size % n == 0)
         if count < len(devices) and jax.process_count() > 1:
             raise UserError(
@@ -119,3 +125,17 @@ class Devices:
             return pmapped(*arguments[:shared], *shares)
 
         return with_device_axis
+
+
+def _cpu_devices_are_chosen() -> bool:
+    return jax.config.values["jax_num_cpu_devices"] > 0
+
+
+@functools.cache
+def _device_per_core() -> list[jax.Device]:
+    """XLA splits a small operation over cores badly, so each core gets a share of the batch.
+
+    JAX fixes its own devices when it starts. A second client leaves those to the caller, and gives
+    the same run whether or not JAX was started before.
+    """
+    return xla_client.make_cpu_client(num_devices=usable_cores()).devices()

@@ -1,9 +1,11 @@
 """The one training loop."""
 
 import contextlib
+import functools
+import itertools
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,15 +18,17 @@ from ml_collections import ConfigDict
 from jaxleaf.analysis.metrics import balanced_accuracy, cross_entropy
 from jaxleaf.core.errors import Interrupted, UserError
 from jaxleaf.core.progress import say
-from jaxleaf.data.batches import Examples, shuffled_batch
+from jaxleaf.data.batches import Examples
 from jaxleaf.models.network import Variables
 from jaxleaf.training.checkpoints import Checkpoints, Progress, Record
 from jaxleaf.training.devices import Devices
-from jaxleaf.training.feeds import Feed, choose_feed
+from jaxleaf.training.feeds import Batches, Feed, choose_feed
+from jaxleaf.training.focus import Sampler
 from jaxleaf.training.hosts import is_main_process, on_any_host
 from jaxleaf.training.interrupts import deferred_signals
 from jaxleaf.training.monitor import Monitor
-from jaxleaf.training.trainer import Trainer
+from jaxleaf.training.schedule import Schedule
+from jaxleaf.training.trainer import Start, Trainer
 
 # A save follows each validation unless the last was this recent; a long epoch is saved midway.
 _SECONDS_BETWEEN_SAVES = (10, 300)
@@ -46,6 +50,7 @@ def fit(
     validation: Examples,
     folder: Path,
     *,
+    start: Start | None = None,
     observe: Observer | None = None,
 ) -> Trained:
     """Trains the config's network, going on from the checkpoint in `folder` if there is one.
@@ -56,6 +61,7 @@ def fit(
         train: the photos to learn from.
         validation: the photos that choose which step's weights are kept.
         folder: receives `checkpoints/` and `tensorboard/`.
+        start: trained layers to go on from.
         observe: called with the step and its weights at each validation; what it returns is
             added to the history, and has no say in which weights are kept.
 
@@ -64,13 +70,14 @@ def fit(
         Interrupted: Ctrl-C or SIGTERM came, and the run was saved.
     """
     devices = Devices.for_batch(config.batch_size, config.parallel)
-    trainer = Trainer(config, np.bincount(train.labels, minlength=num_classes), devices)
+    trainer = Trainer(config, np.bincount(train.labels, minlength=num_classes), devices, start)
     if is_main_process():
         spare = " (as many as share the batch evenly)" * (devices.count < jax.device_count())
         say(f"Training on {devices}{spare}, in {trainer.dtype}.")
-    size, photos = config.image_size, len(train) + len(validation)
-    make_feed = choose_feed(config.data.loading, photos, size, devices)
-    train_feed, validation_feed = (make_feed(side, size, devices) for side in (train, validation))
+    size = (len(train) + len(validation)) * train.first.nbytes
+    make_feed = choose_feed(config.data.loading, size, devices)
+    train_feed, validation_feed = (make_feed(side, devices) for side in (train, validation))
+    sampler = Sampler(config.seed, config.batch_size, len(train), config.focus, trainer.schedule)
 
     def validate(step: int, variables: Variables) -> Record:
         logits = trainer.logits(variables, validation_feed, len(validation))
@@ -80,10 +87,12 @@ def fit(
 
     with contextlib.closing(Checkpoints(folder / "checkpoints")) as checkpoints:
         state = trainer.initial_state()
-        progress = checkpoints.restore(Progress(state, _copy(state.variables), []))
+        progress = checkpoints.restore(
+            Progress(state, _copy(state.variables), [], sampler.attention)
+        )
         if checkpoints.latest_step is not None:
             say(f"Resuming from step {checkpoints.latest_step}.")
-        _, kept, history = _run(trainer, progress, train_feed, len(train), validate, checkpoints)
+        kept, history = _run(trainer, progress, train_feed, sampler, validate, checkpoints)
     return Trained(jax.device_get(kept), int(_kept_record(config, history)["step"]), history)
 
 
@@ -91,40 +100,36 @@ def _run(
     trainer: Trainer,
     progress: Progress,
     feed: Feed,
-    photos: int,
+    sampler: Sampler,
     validate: Observer,
     checkpoints: Checkpoints,
-) -> Progress:
+) -> tuple[Variables, list[Record]]:
     config, schedule = trainer.config, trainer.schedule
-    state, kept, history = progress
+    state, kept, history, sampler.attention = progress
     start = int(state.step)
     dispatches = schedule.dispatches(start)
-
-    def plan(call: int) -> Int[np.ndarray, "steps batch"]:
-        first = dispatches[call].start
-        steps = range(first, first + schedule.steps_per_dispatch)
-        return np.stack([shuffled_batch(config.seed, s, config.batch_size, photos) for s in steps])
-
     logs = checkpoints.folder.with_name("tensorboard")
     with (
         deferred_signals() as signals,
         contextlib.closing(Monitor(logs, start, schedule.steps, config.batch_size)) as monitor,
-        contextlib.closing(feed(plan, len(dispatches))) as batches,
+        contextlib.closing(_batches(feed, sampler, schedule, dispatches)) as batches,
     ):
-        unread: list[tuple[range, Float[Array, "steps"]]] = []
+        unread: list[tuple[range, Float[Array, "steps batch"]]] = []
 
         def read_losses(leave: int) -> None:
             while len(unread) > leave:
                 steps, on_device = unread.pop(0)
                 losses = np.asarray(on_device)[: len(steps)]
                 _require_finite(losses, steps.stop)
-                monitor.stepped(losses.tolist())
+                sampler.note(steps, losses)
+                monitor.stepped(losses.mean(axis=1).tolist())
 
         saved_at = time.monotonic()
         for call, (steps, (images, labels)) in enumerate(zip(dispatches, batches, strict=True), 1):
             state, losses = trainer.steps(state, np.int32(steps.stop), images, labels)
             unread.append((steps, losses))
-            read_losses(leave=1)  # one call behind, so that the devices never wait for the host
+            # One call behind, so that the devices wait for the host only between rounds.
+            read_losses(leave=1 if steps.stop % schedule.round_steps else 0)
 
             validating = schedule.validates_after(steps.stop)
             if validating:
@@ -143,14 +148,28 @@ def _run(
             if due or stopping:
                 read_losses(leave=0)
                 _require_finite(jax.device_get(state), steps.stop)
-                checkpoints.save(Progress(state, kept, history))
+                checkpoints.save(Progress(state, kept, history, sampler.attention))
                 saved_at = time.monotonic()
             if stopping:
                 raise Interrupted(
                     f"Stopped and saved at step {steps.stop}. The same command goes on from there.",
                     signals[0] if signals else signal.SIGTERM,
                 )
-    return Progress(state, kept, history)
+    return kept, history
+
+
+def _batches(
+    feed: Feed, sampler: Sampler, schedule: Schedule, dispatches: list[range]
+) -> Generator[Batches, None, None]:
+    """Starts the feed anew for each round, so that it never reads ahead of the round's draw."""
+
+    def plan(calls: list[range], call: int) -> Int[np.ndarray, "steps batch"]:
+        steps = np.resize(calls[call], schedule.steps_per_dispatch)  # padded with repeats
+        return np.stack([sampler.batch(step) for step in steps.tolist()])
+
+    for _, group in itertools.groupby(dispatches, lambda call: call.start // schedule.round_steps):
+        calls = list(group)
+        yield from feed(functools.partial(plan, calls), len(calls))
 
 
 def _validation_scores(

@@ -24,12 +24,15 @@ class TrainState(NamedTuple):
 
 def initial_state(
     seed: UInt32[Array, ""],
+    given: Variables,
     network: Network,
     optimiser: optax.GradientTransformation,
-    image_size: int,
+    shape: tuple[int, ...],
 ) -> TrainState:
+    """Starts from the `given` layers, and from random weights for the others."""
     weights_key, steps_key = jax.random.split(jax.random.key(seed))
-    variables = network.init(weights_key, jnp.zeros((1, image_size, image_size, 3)))
+    fresh = network.init(weights_key, jnp.zeros((1, *shape)))
+    variables = {kind: {**layers, **given.get(kind, {})} for kind, layers in fresh.items()}
     return TrainState(
         step=jnp.zeros((), jnp.int32),
         key=jax.random.key_data(steps_key),

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int, Shaped
 from ml_collections import ConfigDict
 
 from jaxleaf.data.augment import augment
@@ -16,22 +16,23 @@ from jaxleaf.data.keys import example_keys
 from jaxleaf.models.network import Network, to_input
 from jaxleaf.training.state import TrainState
 
-Loss = Float[Array, ""]
-Step = Callable[[TrainState, Array, Array], tuple[TrainState, Loss]]
+Losses = Float[Array, "whole_batch"]
+Step = Callable[[TrainState, Array, Array], tuple[TrainState, Losses]]
 
 
 def train_step(
     state: TrainState,
-    images: UInt8[Array, "batch size size 3"],
+    images: Shaped[Array, "batch *example"],
     labels: Int[Array, "batch"],
     *,
     network: Network,
     optimiser: optax.GradientTransformation,
     augmentation: ConfigDict,
     log_prior: Float[Array, "classes"],
+    smoothing: float,
     dtype: DTypeLike,
-) -> tuple[TrainState, Loss]:
-    """Takes one step on the softmax cross-entropy, averaged over the network's axis.
+) -> tuple[TrainState, Losses]:
+    """Takes one step on the mean cross-entropy of all devices, and returns each example's.
 
     `log_prior` is added to the logits in the loss alone (logit adjustment, Menon et al. 2021).
     The classes' frequencies are then explained already, so the network learns none of them.
@@ -39,43 +40,46 @@ def train_step(
     chex.assert_equal_shape_prefix([images, labels], 1)
     step_key = jax.random.fold_in(jax.random.wrap_key_data(state.key), state.step)
     augment_key, dropout_key = jax.random.split(step_key)
-    keys = example_keys(augment_key, len(images), network.axis_name)
-    inputs = to_input(augment(keys, images / 255, augmentation)).astype(dtype)
+    if images.dtype == jnp.uint8:  # not the maps of frozen layers, which are augmented already
+        keys = example_keys(augment_key, len(images), network.axis_name)
+        images = to_input(augment(keys, images / 255, augmentation))
 
-    def loss_of(params: Any) -> tuple[Loss, Any]:
+    def loss_of(params: Any) -> tuple[Float[Array, ""], Any]:
         outputs, changed = network.apply(
             {**state.variables, "params": params},
-            inputs,
+            images.astype(dtype),
             train=True,
             rngs={"dropout": dropout_key},
             mutable="batch_stats",
         )
-        logits = outputs.logits.astype(jnp.float32) + log_prior[None]
-        loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
-        return loss, changed["batch_stats"]
+        surprises = -jax.nn.log_softmax(outputs.logits.astype(jnp.float32) + log_prior[None])
+        losses = jnp.take_along_axis(surprises, labels[:, None], axis=1)[:, 0]
+        smoothed = (1 - smoothing) * losses.mean() + smoothing * surprises.mean()
+        return smoothed, (losses, changed["batch_stats"])
 
-    (loss, batch_stats), gradients = jax.value_and_grad(loss_of, has_aux=True)(state.params)
-    loss, gradients = jax.lax.pmean((loss, gradients), network.axis_name)
+    gradients, (losses, batch_stats) = jax.grad(loss_of, has_aux=True)(state.params)
+    gradients = jax.lax.pmean(gradients, network.axis_name)
+    losses = jax.lax.all_gather(losses, network.axis_name, tiled=True)
     updates, optimiser_state = optimiser.update(gradients, state.optimiser, state.params)
     params = optax.apply_updates(state.params, updates)
-    return TrainState(state.step + 1, state.key, params, batch_stats, optimiser_state), loss
+    return TrainState(state.step + 1, state.key, params, batch_stats, optimiser_state), losses
 
 
 def train_steps(
     step: Step,
     state: TrainState,
     stop: Int[Array, ""],
-    images: UInt8[Array, "steps batch size size 3"],
+    images: Shaped[Array, "steps batch *example"],
     labels: Int[Array, "steps batch"],
-) -> tuple[TrainState, Float[Array, "steps"]]:
+) -> tuple[TrainState, Float[Array, "steps whole_batch"]]:
     """Takes a step for each batch, in one call. Batches from step `stop` on are only padding."""
     if len(images) == 1:  # no loop, in which a CPU's convolutions would be ten times slower
-        state, loss = step(state, images[0], labels[0])
-        return state, loss[None]
+        state, losses = step(state, images[0], labels[0])
+        return state, losses[None]
 
-    def step_unless_padding(old: TrainState, batch: tuple[Array, Array]) -> tuple[TrainState, Loss]:
-        new, loss = step(old, *batch)
+    def step_unless_padding(old: TrainState, batch: Any) -> tuple[TrainState, Losses]:
+        new, losses = step(old, *batch)
         # A conditional, or a loop of varying length, would make a GPU ask the host at each step.
-        return optax.tree.where(old.step < stop, new, old), loss
+        return optax.tree.where(old.step < stop, new, old), losses
 
     return jax.lax.scan(step_unless_padding, state, (images, labels))

@@ -2,23 +2,39 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int, Shaped
 from ml_collections import ConfigDict
 
 from jaxleaf.core.config import network_options
+from jaxleaf.data.augment import for_length
 from jaxleaf.models.compilation import use_compilation_cache
-from jaxleaf.models.network import Variables, infer
+from jaxleaf.models.network import Network, Variables, infer
 from jaxleaf.models.registry import build_network
 from jaxleaf.training.allocator import keep_freed_memory
 from jaxleaf.training.devices import AXIS, Devices
 from jaxleaf.training.feeds import Feed
-from jaxleaf.training.schedule import make_optimiser, plan_schedule
+from jaxleaf.training.optimisers import make_optimiser
+from jaxleaf.training.schedule import plan_schedule
 from jaxleaf.training.state import TrainState, initial_state
 from jaxleaf.training.step import train_step, train_steps
+
+
+class Start(NamedTuple):
+    """What to train, in place of the config's network with random weights.
+
+    Attributes:
+        variables: of whole top-level layers. Those that are missing start at random.
+        shape: of one example.
+    """
+
+    network: Network
+    variables: Variables
+    shape: tuple[int, ...]
 
 
 class Trainer:
@@ -30,14 +46,24 @@ class Trainer:
     """
 
     def __init__(
-        self, config: ConfigDict, class_counts: Int[np.ndarray, "classes"], devices: Devices
+        self,
+        config: ConfigDict,
+        class_counts: Int[np.ndarray, "classes"],
+        devices: Devices,
+        start: Start | None = None,
     ) -> None:
         use_compilation_cache()
         if devices.on_cpu:
             keep_freed_memory()
         self.config, self.devices = config, devices
-        self.network = build_network(config.network, network_options(config), len(class_counts))
-        self.schedule = plan_schedule(config, int(class_counts.sum()), devices.on_cpu)
+        self.network, self._given, self._shape = start or Start(
+            build_network(config.network, network_options(config), len(class_counts)),
+            {},
+            (config.image_size, config.image_size, 3),
+        )
+        photos = int(class_counts.sum())
+        self.schedule = plan_schedule(config, photos, devices.on_cpu)
+        epochs = self.schedule.steps * config.batch_size / photos
         self.optimiser = make_optimiser(config, self.schedule.steps)
         self.dtype = devices.dtype(config.precision)
         prior = np.maximum(class_counts, 1) if config.balance else np.ones(len(class_counts))
@@ -45,8 +71,9 @@ class Trainer:
             train_step,
             network=self.network.clone(axis_name=AXIS),
             optimiser=self.optimiser,
-            augmentation=config.augment,
+            augmentation=for_length(config.augment, epochs),
             log_prior=np.log(prior / prior.mean()).astype(np.float32),
+            smoothing=config.label_smoothing,
             dtype=self.dtype,
         )
         self.steps = devices.spread(functools.partial(train_steps, step), 2, 2, donate=True)
@@ -55,13 +82,13 @@ class Trainer:
     def initial_state(self) -> TrainState:
         create = jax.jit(
             initial_state,
-            static_argnums=(1, 2, 3),
+            static_argnums=(2, 3, 4),
             out_shardings=self.devices.replicated,
             # It runs once, and optimising it would take longer than a hundred steps.
             compiler_options={"xla_backend_optimization_level": 0} if self.devices.on_cpu else None,
         )
         seed = np.uint32(self.config.seed)
-        return create(seed, self.network, self.optimiser, self.config.image_size)
+        return create(seed, self._given, self.network, self.optimiser, self._shape)
 
     def logits(
         self, variables: Variables, feed: Feed, count: int
@@ -74,7 +101,7 @@ class Trainer:
         return np.concatenate(jax.device_get(logits))[:count]
 
     def _logits_of_share(
-        self, variables: Variables, images: UInt8[Array, "1 share size size 3"]
+        self, variables: Variables, images: Shaped[Array, "1 share *example"]
     ) -> Float[Array, "batch classes"]:
         outputs = infer(self.network, variables, images[0], self.dtype)
         return jax.lax.all_gather(outputs.logits.astype(jnp.float32), AXIS, tiled=True)

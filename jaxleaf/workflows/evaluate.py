@@ -112,11 +112,13 @@ def _own_split(model: runs.PathLike, image_size: int) -> Dataset:
     with contextlib.suppress(UserError):
         return open_dataset(run / runs.SPLIT, image_size)
     # A zip's or a builder's photos lie in the cache, and opening the source puts them back.
-    source = read_json(run / runs.CONFIG)["data"]["source"]
+    sources = read_json(run / runs.CONFIG)["data"]["sources"]
     with contextlib.suppress(UserError):
-        open_dataset(source, image_size)
+        for source in sources:
+            open_dataset(source, image_size)
         return open_dataset(run / runs.SPLIT, image_size)
-    raise UserError(f"The run's photos are no longer at {source}. Give their place with --data.")
+    place = " and ".join(sources)
+    raise UserError(f"The run's photos are no longer at {place}. Give their place with --data.")
 
 
 def _excuses(dataset: Dataset, known: list[int], seen: dict[str, Seen]) -> dict[int, str]:

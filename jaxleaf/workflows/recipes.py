@@ -3,7 +3,7 @@
 import importlib.metadata
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,25 +11,49 @@ from ml_collections import ConfigDict
 
 from jaxleaf import __version__
 from jaxleaf.core.config import ConfigSource, load_config, network_options
+from jaxleaf.core.errors import UserError
 from jaxleaf.core.runs import PathLike
-from jaxleaf.data.dataset import Dataset
+from jaxleaf.data.dataset import Dataset, join_datasets, open_dataset
 from jaxleaf.data.splits import Split, split_dataset
+from jaxleaf.inference.storage import load
 from jaxleaf.models.registry import build_network, check_sections
+from jaxleaf.workflows.lineage import weights_digest
 
 _LIBRARIES = (
     "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "tensorflow-datasets", "numpy", "pillow",
 )  # fmt: skip
 
 
+Sources = PathLike | Sequence[PathLike]
+
+
 def checked_config(
-    source: ConfigSource, data: PathLike | None, overrides: Mapping[str, Any]
+    source: ConfigSource, data: Sources | None, overrides: Mapping[str, Any]
 ) -> ConfigDict:
     """Loads a config and checks all of it, its network's options too, before any work is done."""
-    given = {} if data is None else {"data.source": os.fspath(data)}
-    config = load_config(source, {**overrides, **given})
+    changes = dict(overrides)
+    if data is not None:
+        paths = [data] if isinstance(data, str | os.PathLike) else data
+        if not paths:
+            raise UserError("data is an empty list. Give at least one source.")
+        first, *more = map(os.fspath, paths)
+        changes |= {"data.source": first, "data.more_sources": tuple(more)}
+    if isinstance(changes.get("init_from"), os.PathLike):
+        changes["init_from"] = os.fspath(changes["init_from"])
+    config = load_config(source, changes)
+    if config.init_from:
+        parent = load(config.init_from)
+        options = {k: tuple(v) if isinstance(v, list) else v for k, v in parent.options.items()}
+        taken = {"network": parent.network_name, "image_size": parent.image_size}
+        config = load_config(ConfigDict({**config, **taken, parent.network_name: options}), changes)
     check_sections(config)
     build_network(config.network, network_options(config), 2).check(config.image_size)
     return config
+
+
+def open_sources(config: ConfigDict) -> Dataset:
+    sources = (config.data.source, *config.data.more_sources)
+    return join_datasets([open_dataset(source, config.image_size) for source in sources])
 
 
 def split_for(config: ConfigDict, dataset: Dataset, fold: int | None = None) -> Split:
@@ -51,9 +75,10 @@ def describe_run(config: ConfigDict, dataset: Dataset, fold: int | None = None) 
     return {
         "config": config.to_dict(),
         "fold": fold,
+        "parent": weights_digest(load(config.init_from)) if config.init_from else None,
         "data": {
             "name": dataset.name,
-            "source": dataset.source,
+            "sources": dataset.sources,
             "fingerprint": dataset.fingerprint,
             "drawn": dataset.drawn,
             "classes": dataset.classes,

@@ -1,6 +1,6 @@
 """Scoring a model on some of a dataset's photos, for `train` and `evaluate` alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,10 @@ import numpy as np
 from jaxleaf.analysis.metrics import scores
 from jaxleaf.core import runs
 from jaxleaf.core.files import write_csv, write_json
-from jaxleaf.data.batches import Indices
+from jaxleaf.data.batches import Examples, Indices
 from jaxleaf.data.dataset import Dataset
 from jaxleaf.inference.answers import COLUMNS, Prediction
-from jaxleaf.inference.model import CHUNK, Model, Pixels
+from jaxleaf.inference.model import Model
 from jaxleaf.photos.records import LeftOut
 
 DRAWN = "The sample's leaves are drawn, not photographed: this says nothing about real leaves."
@@ -20,21 +20,14 @@ DRAWN = "The sample's leaves are drawn, not photographed: this says nothing abou
 _MOST_NAMED = 5
 
 
-def chunks(dataset: Dataset, indices: Indices) -> Iterator[Pixels]:
-    """Yields the photos a few at a time, so that memory does not grow with their number."""
-    for start in range(0, len(indices), CHUNK):
-        yield dataset.images(indices[start : start + CHUNK])
-
-
 def score_photos(
     model: Model, dataset: Dataset, indices: Indices, truth: Indices
 ) -> tuple[dict[str, Any], list[Prediction]]:
     """Returns the scores and each photo's answer. `truth` counts in the model's classes."""
-    probabilities = np.concatenate([model.probabilities(x) for x in chunks(dataset, indices)])
-    answers = [
-        model.answer(dataset.photos[index].path, row)
-        for index, row in zip(indices, probabilities, strict=True)
-    ]
+    parts = map(model.scores, Examples.of(dataset, indices).chunks())
+    probabilities, novelty = map(np.concatenate, zip(*parts, strict=True))
+    paths = [dataset.photos[index].path for index in indices]
+    answers = list(map(model.answer, paths, probabilities, novelty))
     return scores(truth, probabilities.argmax(-1), model.classes), answers
 
 

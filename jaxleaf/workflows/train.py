@@ -7,26 +7,29 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
 from jaxleaf.core import runs
-from jaxleaf.core.config import ConfigSource, network_options
+from jaxleaf.core.config import ConfigSource
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import read_json, write_csv, write_json
 from jaxleaf.core.progress import say
-from jaxleaf.data.batches import Examples, Indices
-from jaxleaf.data.dataset import Dataset, open_dataset
-from jaxleaf.data.signatures import sign_photos
+from jaxleaf.data.dataset import Dataset
 from jaxleaf.data.splits import Split
-from jaxleaf.inference.heads import fit_head
 from jaxleaf.inference.model import Model
-from jaxleaf.inference.storage import Seen, load, save_model
+from jaxleaf.inference.storage import Seen, load, load_seen, save_model
 from jaxleaf.photos.records import SPLITS
 from jaxleaf.training.hosts import failing_together, on_any_host, on_main_process, require_agreement
-from jaxleaf.training.loop import Trained, fit
+from jaxleaf.training.loop import Trained
 from jaxleaf.workflows import scoring
-from jaxleaf.workflows.recipes import checked_config, describe_run, split_for
+from jaxleaf.workflows.building import build_model, train_network
+from jaxleaf.workflows.lineage import (
+    inherited_variables,
+    note_photos,
+    with_ancestors,
+    without_ancestors,
+)
+from jaxleaf.workflows.recipes import Sources, checked_config, describe_run, open_sources, split_for
 from tfds_builders.sample import write_examples
 
 
@@ -51,7 +54,7 @@ class Run:
 
 def train(
     config: ConfigSource = "hores",
-    data: runs.PathLike | None = None,
+    data: Sources | None = None,
     workdir: runs.PathLike | None = None,
     **fields: Any,
 ) -> Run:
@@ -59,7 +62,7 @@ def train(
 
     Args:
         config: a bundled config's name or a file, with an optional `:paper`; or a ConfigDict.
-        data: a folder, zip, label table or builder's name; by default the config's own.
+        data: a folder, zip, label table or builder's name, or several; by default the config's.
         workdir: the run folder; by default one under `runs/`, named for the config and the data.
         **fields: changes to the config, such as `epochs=5` or `**{"data.split_by": "image"}`.
     """
@@ -71,7 +74,7 @@ def train(
         # A named folder is claimed before the slow work, so that a second process hears at once.
         folder = None if workdir is None else stack.enter_context(_claimed(Path(workdir)))
         with failing_together():
-            dataset = open_dataset(config.data.source, config.image_size)
+            dataset = open_sources(config)
         description = describe_run(config, dataset)
         default = runs.default_run_folder(description)
         require_agreement(default.name, "config or photos")
@@ -103,7 +106,11 @@ def _is_finished(folder: Path, description: dict[str, Any]) -> bool:
 def _train_once(config: ConfigDict, dataset: Dataset, folder: Path, fold: int | None = None) -> Run:
     description = describe_run(config, dataset, fold)
     if not on_main_process(lambda: _is_finished(folder, description)):
-        split = split_for(config, dataset, fold)
+        split, given, ancestors = split_for(config, dataset, fold), {}, {}
+        if config.init_from:
+            given = inherited_variables(load(config.init_from), config, dataset.classes)
+            ancestors = load_seen(config.init_from)
+            split = without_ancestors(split, dataset, ancestors)
         on_main_process(lambda: write_json(folder / runs.CONFIG, description))
         on_main_process(lambda: _write_split(folder, dataset, split))
         say(
@@ -111,9 +118,8 @@ def _train_once(config: ConfigDict, dataset: Dataset, folder: Path, fold: int | 
             f"{len(dataset.classes)} classes; {len(split.train):,} photos to train on, "
             f"{len(split.validation):,} to validate, {len(split.test):,} to test."
         )
-        sides = Examples.of(dataset, split.train), Examples.of(dataset, split.validation)
-        trained = fit(config, len(dataset.classes), *sides, folder)
-        on_main_process(lambda: _finish(config, dataset, split, trained, folder))
+        trained = train_network(config, dataset, split, given, folder)
+        on_main_process(lambda: _finish(config, dataset, split, trained, ancestors, folder))
     return Run(folder, read_json(folder / runs.METRICS))
 
 
@@ -128,26 +134,17 @@ def _write_split(folder: Path, dataset: Dataset, split: Split) -> None:
 
 
 def _finish(
-    config: ConfigDict, dataset: Dataset, split: Split, trained: Trained, folder: Path
+    config: ConfigDict,
+    dataset: Dataset,
+    split: Split,
+    trained: Trained,
+    ancestors: dict[str, Seen],
+    folder: Path,
 ) -> None:
     """Saves the model and scores it: the only time that the test photos are seen."""
-    model = Model(
-        config.network,
-        network_options(config),
-        dataset.classes,
-        config.image_size,
-        trained.variables,
-        drawn=dataset.drawn,
-    )
-    if config.head != "softmax":
-        embeddings = [model.outputs(x)[0] for x in scoring.chunks(dataset, split.train)]
-        labels = dataset.labels[split.train]
-        head = fit_head(
-            config.head, np.concatenate(embeddings), labels, config.seed, len(dataset.classes)
-        )
-        model = dataclasses.replace(model, head=head)
-    seen = {"train": _seen(dataset, split.train), "validation": _seen(dataset, split.validation)}
-    save_model(folder / runs.MODEL, model, seen)
+    model = build_model(config, dataset, split, trained)
+    seen = {side: note_photos(dataset, getattr(split, side)) for side in ("train", "validation")}
+    save_model(folder / runs.MODEL, model, with_ancestors(seen, ancestors))
 
     notes = [*split.notes, *scoring.note_unreadable(dataset.unreadable)]
     if dataset.drawn:
@@ -165,11 +162,6 @@ def _finish(
         "history": trained.history,
     }
     scoring.write_scores(folder, metrics, answers, truth, [*dataset.unreadable, *split.left_out])
-
-
-def _seen(dataset: Dataset, indices: Indices) -> Seen:
-    digests = bytes.fromhex("".join(dataset.photos[index].sha256 for index in indices))
-    return Seen(np.frombuffer(digests, np.uint8).reshape(-1, 32), sign_photos(dataset, indices))
 
 
 def _cross_validate(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:

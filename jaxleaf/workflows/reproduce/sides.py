@@ -20,7 +20,7 @@ from jaxleaf.core.files import read_json, write_json
 from jaxleaf.data.batches import Examples, Indices
 from jaxleaf.data.dataset import Dataset
 from jaxleaf.data.paper_augmentations import VERSIONS, augment_one
-from jaxleaf.inference.model import Pixels
+from jaxleaf.inference.classifier import Pixels
 from jaxleaf.photos.records import SPLITS
 from jaxleaf.workflows.recipes import split_for
 

@@ -21,7 +21,7 @@ from jaxleaf.data.dataset import Dataset
 from jaxleaf.data.noise import LEVELS, NOISES
 from jaxleaf.data.paper_augmentations import VERSIONS
 from jaxleaf.inference.heads import HEADS, fit_head
-from jaxleaf.inference.model import CHUNK, Model
+from jaxleaf.inference.model import Model
 from jaxleaf.models.network import Variables
 from jaxleaf.photos.records import SPLITS
 from jaxleaf.training.checkpoints import Record
@@ -123,23 +123,18 @@ def run_trial(trial: Trial, dataset: Dataset, sides: Sides, path: Path) -> None:
     shutil.rmtree(folder)
 
 
-def _chunks(examples: Examples) -> Iterator[Indices]:
-    for start in range(0, len(examples), CHUNK):
-        yield np.arange(start, min(start + CHUNK, len(examples)))
-
-
 def _mark(model: Model, examples: Examples) -> Marks:
-    answers = [model.probabilities(examples.images(few)).argmax(-1) for few in _chunks(examples)]
+    answers = [model.readings(images).logits.argmax(-1) for images in examples.chunks()]
     return np.concatenate(answers) == examples.labels
 
 
 def _mark_heads(model: Model, fitting: Examples, test: Examples, seed: int) -> dict[str, Marks]:
     def outputs(examples: Examples) -> Iterator[np.ndarray]:
-        parts = [model.outputs(examples.images(few)) for few in _chunks(examples)]
+        parts = [model.readings(images)[:2] for images in examples.chunks()]
         return map(np.concatenate, zip(*parts, strict=True))
 
-    (known, _), (embeddings, softmax) = outputs(fitting), outputs(test)
-    shares = {"softmax": softmax}
+    (known, _), (embeddings, logits) = outputs(fitting), outputs(test)
+    shares = {"softmax": logits}
     for name in HEADS:
         head = fit_head(name, known, fitting.labels, seed, len(model.classes))
         shares[name] = head.probabilities(embeddings)
