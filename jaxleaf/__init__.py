@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from jaxleaf.core.errors import UserError as UserError
     from jaxleaf.inference.storage import load as load
     from jaxleaf.photos.reader import read_photo as read_photo
+    from jaxleaf.web.server import serve as serve
     from jaxleaf.workflows.amplification import amplification as amplification
     from jaxleaf.workflows.audit import audit as audit
     from jaxleaf.workflows.evaluate import evaluate as evaluate
@@ -28,6 +29,7 @@ _EXPORTS = {
     "predict": "workflows.predict",
     "reproduce": "workflows.reproduce",
     "scale": "workflows.scale",
+    "serve": "web.server",
     "train": "workflows.train",
 }
 __all__ = list(_EXPORTS)

@@ -17,6 +17,7 @@ LAYERS = [
     "jaxleaf.training",
     "jaxleaf.reports",
     "jaxleaf.workflows",
+    "jaxleaf.web",
     "jaxleaf.cli",
 ]
 

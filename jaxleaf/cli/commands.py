@@ -40,6 +40,11 @@ def _predict(words: list[str], model: str, out: str | None = None) -> str:
     return csv_text(COLUMNS, (prediction.row() for prediction in predictions)).removesuffix("\n")
 
 
+def _serve(**flags: Any) -> str:
+    jaxleaf.serve(**flags)
+    return ""
+
+
 def _reproduce(words: list[str], **flags: str) -> object:
     if len(words) != 1:
         raise UserError("reproduce needs one paper: hores or dacnn.")
@@ -110,6 +115,17 @@ COMMANDS = {
             "group_pattern": Flag("REGEX", FIELDS["data.group_pattern"].meaning),
         },
         required=("data",),
+    ),
+    "serve": Command(
+        "Answer for photos on a web page, and over HTTP.",
+        _serve,
+        {
+            "model": _MODEL,
+            "port": Flag("N", "By default 8000; 0 takes any free one."),
+            "host": Flag("ADDRESS", "By default 127.0.0.1, this machine alone; 0.0.0.0 for all."),
+            "allow_host": Flag("NAME", "Another name by which it is reached.", repeats=True),
+        },
+        required=("model",),
     ),
     "reproduce": Command(
         "Run a paper's experiments, and set the results beside the paper's.",
