@@ -17,7 +17,14 @@ from jaxleaf.photos.reader import (
     upright_srgb,
 )
 
+try:
+    import cykooz_resizer as simd
+except ModuleNotFoundError:  # it has no wheel for Linux on ARM
+    simd = None
+
 AnyPhoto = PhotoFile | Image.Image | np.ndarray
+
+_MOST_COPIED = 2**24  # pixels; the quick resizer works on a copy, and Pillow's on the image itself
 
 
 def preprocess(photo: AnyPhoto, size: int) -> UInt8[np.ndarray, "size size 3"]:
@@ -37,8 +44,18 @@ def preprocess(photo: AnyPhoto, size: int) -> UInt8[np.ndarray, "size size 3"]:
 
 
 def resize(image: Image.Image, size: int) -> UInt8[np.ndarray, "size size 3"]:
-    """The second half of `preprocess`, for an image that the reader has decoded."""
-    return np.array(image.resize((size, size), Image.Resampling.BILINEAR))
+    """The second half of `preprocess`, for an image that the reader has decoded.
+
+    Pillow takes as long to resize a photo as to decode it. The same filter in vector instructions
+    takes a third of that, and differs only in its rounding.
+    """
+    if simd is None or not 0 < image.width * image.height <= _MOST_COPIED:
+        return np.array(image.resize((size, size), Image.Resampling.BILINEAR))
+    source = simd.ImageData(*image.size, simd.PixelType.U8x3, image.tobytes())
+    result = simd.ImageData(size, size, simd.PixelType.U8x3)
+    options = simd.ResizeOptions(simd.ResizeAlg.convolution(simd.FilterType.bilinear))
+    simd.Resizer().resize(source, result, options)
+    return np.frombuffer(result.get_buffer(), np.uint8).reshape(size, size, 3).copy()
 
 
 def _from_array(photo: object) -> Image.Image:

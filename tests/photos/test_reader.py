@@ -207,6 +207,13 @@ def test_preprocess_keeps_the_edges_and_antialiases():
     assert np.abs(row[3:-1] - 127.5).max() < 1
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (3, 500), (31, 47), (40, 40), (999, 90), (4100, 4100)])
+def test_the_resize_is_pillows_but_for_rounding(shape):
+    pixels = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    expected = np.asarray(Image.fromarray(pixels).resize((40, 40), Image.Resampling.BILINEAR))
+    np.testing.assert_allclose(preprocess(pixels, 40).astype(int), expected, atol=1, rtol=0)
+
+
 @pytest.mark.parametrize(
     ("photo", "message"),
     [
