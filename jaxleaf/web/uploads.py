@@ -5,7 +5,7 @@ import contextlib
 import io
 from collections.abc import AsyncGenerator, AsyncIterator
 
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
@@ -21,6 +21,8 @@ LARGE_AT_ONCE = 6
 
 _USAGE = "Send photos as multipart/form-data, in fields named `files`: curl -F files=@leaf.jpg"
 
+Body = AsyncGenerator[bytes, None]
+
 
 class Upload(io.BytesIO):
     def __init__(self, name: str, content: bytes) -> None:
@@ -30,6 +32,21 @@ class Upload(io.BytesIO):
 
 class _Parser(MultiPartParser):
     spool_max_size = MAX_BYTES  # so that nothing is ever spooled to disk
+    _ended = False
+
+    def on_end(self) -> None:
+        self._ended = True
+
+    async def parse(self) -> FormData:
+        self.stream = self._to_the_end(self.stream)
+        return await super().parse()
+
+    async def _to_the_end(self, body: Body) -> Body:
+        """Starlette would drop the last file of a form that is cut short, and say nothing."""
+        async for chunk in body:
+            yield chunk
+        if not self._ended:
+            raise MultiPartException("The form is malformed, or cut short.")
 
 
 @contextlib.asynccontextmanager
@@ -62,7 +79,7 @@ async def receiving(request: Request, places: asyncio.Semaphore) -> AsyncIterato
 
 async def _body(
     request: Request, places: asyncio.Semaphore, held: contextlib.AsyncExitStack
-) -> AsyncGenerator[bytes, None]:
+) -> Body:
     """Counts the bytes as they come, since a request need not declare its length."""
     chunks, size = request.stream(), 0
     try:

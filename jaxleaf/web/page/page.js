@@ -45,9 +45,6 @@ function show(card, answer) {
   // Classes or a heatmap beside an unknown photo would be taken for a diagnosis.
   if (answer.status !== "ok" && answer.status !== "unsure") return;
   showPicture(find(".heatmap", card), answer.heatmap);
-  if (answer.status === "unsure") {
-    find("figcaption", card).textContent = "What spoke for the first guess";
-  }
   const ranking = Object.entries(answer.probabilities).sort((a, b) => b[1] - a[1]);
   const first = answer.status === "ok" ? 1 : 0; // a sure answer stands in the heading
   for (const [label, probability] of ranking.slice(first, first + CLASSES_SHOWN)) {
