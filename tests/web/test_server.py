@@ -53,3 +53,13 @@ def test_by_default_it_listens_on_loopback_and_warns_of_drawn_leaves(monkeypatch
     assert addresses == ["127.0.0.1"]
     out, err = capsys.readouterr()
     assert not out and "drawn leaves" in err
+
+
+def test_the_flags_name_the_hosts_that_it_answers_to(monkeypatch):
+    given = []
+    monkeypatch.setattr(jaxleaf, "load", lambda _: ByColour())
+    monkeypatch.setattr("jaxleaf.web.app.build_app", lambda _, names: given.extend(names))
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
+    flags = ["--host=localhost", "--allow_host=a.example", "--allow_host=b.example"]
+    assert command(["serve", "--model=any", "--port=0", *flags]) == 0
+    assert given == ["localhost", "a.example", "b.example"]
