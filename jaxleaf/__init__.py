@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxleaf.core.errors import UserError as UserError
-    from jaxleaf.inference.storage import load as load
+    from jaxleaf.inference.loading import load as load
     from jaxleaf.photos.reader import read_photo as read_photo
     from jaxleaf.web.server import serve as serve
     from jaxleaf.workflows.amplification import amplification as amplification
     from jaxleaf.workflows.audit import audit as audit
     from jaxleaf.workflows.evaluate import evaluate as evaluate
+    from jaxleaf.workflows.export import export as export
     from jaxleaf.workflows.predict import predict as predict
     from jaxleaf.workflows.reproduce import reproduce as reproduce
     from jaxleaf.workflows.scale import scale as scale
@@ -22,10 +23,11 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "UserError": "core.errors",
     "read_photo": "photos.reader",
-    "load": "inference.storage",
+    "load": "inference.loading",
     "amplification": "workflows.amplification",
     "audit": "workflows.audit",
     "evaluate": "workflows.evaluate",
+    "export": "workflows.export",
     "predict": "workflows.predict",
     "reproduce": "workflows.reproduce",
     "scale": "workflows.scale",

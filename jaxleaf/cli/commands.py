@@ -4,13 +4,13 @@ Workflows are reached through the package's lazy exports, so that `--help` impor
 """
 
 import dataclasses
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import jaxleaf
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.fields import FIELDS
-from jaxleaf.core.files import csv_text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,13 +31,20 @@ class Command:
     words: str = ""  # how the help names the arguments that are no flags, if it takes any
 
 
-def _predict(words: list[str], model: str, out: str | None = None) -> str:
-    from jaxleaf.inference.answers import COLUMNS
+def _predict(
+    words: list[str], model: str, out: str | None = None, heatmaps: str | None = None
+) -> str:
+    from jaxleaf.inference.answers import HEADER, table_text
+    from jaxleaf.workflows.predict import predict_in_batches
 
-    predictions = jaxleaf.predict(model, words, out)
     if out:
-        return f"Wrote {len(predictions):,} answers to {out}"
-    return csv_text(COLUMNS, (prediction.row() for prediction in predictions)).removesuffix("\n")
+        count = sum(map(len, predict_in_batches(model, words, out, heatmaps)))
+        return f"Wrote {count:,} answers to {out}"
+    # On a terminal, the rows themselves show the progress.
+    batches = predict_in_batches(model, words, out, heatmaps, show_bar=not sys.stdout.isatty())
+    for number, batch in enumerate(batches):
+        print(("" if number else HEADER) + table_text(batch), end="", flush=True)
+    return ""
 
 
 def _serve(**flags: Any) -> str:
@@ -96,9 +103,19 @@ COMMANDS = {
     "predict": Command(
         "Name the class of each photo.",
         _predict,
-        {"model": _MODEL, "out": Flag("FILE", "A .csv or .json file; by default, print a table.")},
+        {
+            "model": Flag("RUN", "A run folder, its model/ folder, or an ONNX file."),
+            "out": Flag("FILE", "A .csv or .json file; by default, print a table."),
+            "heatmaps": Flag("DIR", "Also draw there where in each photo the evidence lies."),
+        },
         required=("model",),
         words="PHOTO_OR_FOLDER...",
+    ),
+    "export": Command(
+        "Write a model as one ONNX file, which takes photos of any size.",
+        lambda **flags: f"Wrote {jaxleaf.export(**flags)}",
+        {"model": _MODEL, "out": Flag("FILE", "A .onnx file.")},
+        required=("model", "out"),
     ),
     "evaluate": Command(
         "Score a model on labelled photos; by default on its own test split.",

@@ -1,14 +1,25 @@
 """A model's answers, and the files that hold them."""
 
+import contextlib
 import dataclasses
-from collections.abc import Iterable
+import itertools
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.files import write_csv, write_json
+from jaxleaf.core.files import csv_text, replacing
 from jaxleaf.core.runs import check_output
 
 COLUMNS = ("path", "label", "confidence", "status")
+HEADER = csv_text(COLUMNS, [])
+
+MEANINGS = {
+    "unsure": "the label is the likeliest class, but its confidence is too low to rely on.",
+    "unknown": "the photo is unlike the training photos, so its label may mean nothing.",
+}
+DRAWN_WARNING = "This model learned from drawn leaves: its answers about real ones mean nothing."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,9 +56,31 @@ def check_destination(out: Path) -> None:
     check_output(out)
 
 
-def write_predictions(out: Path, predictions: Iterable[Prediction]) -> None:
-    """Writes a table or, with every class's probability, a JSON list."""
-    if out.suffix.lower() == ".json":
-        write_json(out, [dataclasses.asdict(prediction) for prediction in predictions])
-    else:
-        write_csv(out, COLUMNS, (prediction.row() for prediction in predictions))
+def table_text(predictions: Sequence[Prediction]) -> str:
+    """Some rows of the table that begins with `HEADER`."""
+    first, *rest = (prediction.row() for prediction in predictions)
+    return csv_text(first, rest)
+
+
+@contextlib.contextmanager
+def writing_predictions(out: Path) -> Iterator[Callable[[list[Prediction]], object]]:
+    """Yields a function that adds answers to a table or, with all probabilities, to a JSON list.
+
+    They take the place of an older `out` only when the block ends without an error.
+    """
+    as_json = out.suffix.lower() == ".json"
+    separators = itertools.chain(["\n"], itertools.repeat(",\n"))
+
+    def json_text(predictions: list[Prediction]) -> str:
+        items = (json.dumps(vars(x), ensure_ascii=False, allow_nan=False) for x in predictions)
+        return "".join(next(separators) + item for item in items)
+
+    with (
+        replacing(out) as draft,
+        draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
+    ):
+        file.write("[" if as_json else HEADER)
+        yield lambda predictions: file.write((json_text if as_json else table_text)(predictions))
+        file.write("\n]\n" if as_json else "")
+        file.flush()
+        os.fsync(file.fileno())

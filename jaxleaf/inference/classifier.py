@@ -4,8 +4,8 @@ import abc
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeGuard
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -14,15 +14,17 @@ from PIL import Image
 from jaxleaf.analysis.calibration import Calibration
 from jaxleaf.analysis.novelty import THRESHOLD
 from jaxleaf.core.cores import usable_cores
-from jaxleaf.core.runs import PathLike
 from jaxleaf.inference.answers import Prediction
-from jaxleaf.photos.folders import find_photos
+from jaxleaf.photos.folders import each_photo
 from jaxleaf.photos.preprocess import AnyPhoto, preprocess
 from jaxleaf.photos.reader import UnreadablePhotoError
 
 Pixels = UInt8[np.ndarray, "photos size size 3"]
+_Read = np.ndarray | str  # a photo's pixels, or why there are none
 
-CHUNK = 256  # photos that are held in memory at once
+CHUNK = 256  # photos that are scored while as many more are decoded
+_PIXELS_IN_A_CHUNK = 2**22
+_MOST_THREADS = 8  # each may hold a photo at full size, and more would only wait for the GIL
 
 
 class Scores(NamedTuple):
@@ -48,23 +50,25 @@ class Classifier(abc.ABC):
 
     def predictions(self, photos: AnyPhoto | Iterable[AnyPhoto]) -> Iterator[Prediction]:
         """Yields `predict`'s answers as they come, holding few photos in memory."""
-        remaining = _each_photo(photos)
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            while chunk := list(itertools.islice(remaining, CHUNK)):
-                # Only paths go to the threads: an open image or file may be in the list twice.
-                jobs = [pool.submit(self._read, x) if _is_path(x) else None for x in chunk]
-                read = [
-                    job.result() if job else self._read(x)
-                    for job, x in zip(jobs, chunk, strict=True)
-                ]
-                images = [image for image in read if isinstance(image, np.ndarray)]
-                scores = zip(*self.scores(np.stack(images)), strict=True) if images else iter(())
-                for photo, image in zip(chunk, read, strict=True):
-                    path = os.fspath(photo) if _is_path(photo) else ""
-                    if isinstance(image, UnreadablePhotoError):
-                        yield Prediction(path, None, None, "unreadable", reason=image.reason)
-                    else:
-                        yield self.answer(path, *next(scores))
+        return itertools.chain.from_iterable(self.batches(photos))
+
+    def batches(self, photos: AnyPhoto | Iterable[AnyPhoto]) -> Iterator[list[Prediction]]:
+        """Yields the answers some at a time. Threads decode the next photos in the meantime."""
+        size = min(max(_PIXELS_IN_A_CHUNK // self.image_size**2, 1), CHUNK)
+        pool = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
+        # Only paths go to the threads: a caller may close an image, or fill an array anew.
+        started = (
+            (x, pool.submit(self._read, x)) if isinstance(x, str) else ("", self._read(x))
+            for x in _each_photo(photos)
+        )
+        try:
+            chunk = list(itertools.islice(started, size))
+            while chunk:
+                following = list(itertools.islice(started, size))
+                yield self._answers(chunk)
+                chunk = following
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def answer(
         self, path: str, probabilities: Float[np.ndarray, "classes"], novelty: float
@@ -82,15 +86,23 @@ class Classifier(abc.ABC):
             float(novelty),
         )
 
-    def _read(self, photo: AnyPhoto) -> UInt8[np.ndarray, "size size 3"] | UnreadablePhotoError:
+    def _answers(self, chunk: list[tuple[str, _Read | Future[_Read]]]) -> list[Prediction]:
+        # From the last, so that this thread wakes once, not for each photo.
+        read = [x.result() if isinstance(x, Future) else x for _, x in reversed(chunk)][::-1]
+        images = [image for image in read if not isinstance(image, str)]
+        scores = zip(*self.scores(np.stack(images)), strict=True) if images else iter(())
+        return [
+            Prediction(path, None, None, "unreadable", reason=image)
+            if isinstance(image, str)
+            else self.answer(path, *next(scores))
+            for (path, _), image in zip(chunk, read, strict=True)
+        ]
+
+    def _read(self, photo: AnyPhoto) -> _Read:
         try:
             return preprocess(photo, self.image_size)
         except UnreadablePhotoError as error:
-            return error
-
-
-def _is_path(photo: object) -> TypeGuard[PathLike]:
-    return isinstance(photo, str | os.PathLike)
+            return error.reason
 
 
 def _each_photo(photos: Any) -> Iterator[AnyPhoto]:
@@ -98,4 +110,4 @@ def _each_photo(photos: Any) -> Iterator[AnyPhoto]:
     if is_one or getattr(photos, "ndim", None) in (2, 3) or not isinstance(photos, Iterable):
         photos = [photos]
     for photo in photos:
-        yield from find_photos([photo]) if _is_path(photo) else [photo]
+        yield from each_photo([photo]) if isinstance(photo, str | os.PathLike) else [photo]

@@ -67,7 +67,7 @@ class Model(Classifier):
         embeddings, logits, traits = readings
         probabilities = probabilities_of(logits, self.calibration.temperature)
         if self.novelty is None:
-            return Scores(probabilities, np.zeros(len(logits)))
+            return Scores(probabilities, logits.__array_namespace__().zeros(len(logits)))
         return Scores(probabilities, novelty_scores(self.novelty, embeddings, traits))
 
     def readings(self, images: Pixels) -> Readings:

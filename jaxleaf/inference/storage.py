@@ -18,6 +18,7 @@ from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import read_json, replacing, write_json
 from jaxleaf.core.runs import CONFIG, MODEL, PathLike
 from jaxleaf.inference.heads import load_head
+from jaxleaf.inference.loading import is_onnx
 from jaxleaf.inference.model import Model
 
 FORMAT_VERSION = 1
@@ -72,6 +73,8 @@ def find_model(path: PathLike) -> Path:
     for folder in (path, path / MODEL):
         if (folder / _DESCRIPTION).is_file():
             return folder
+    if is_onnx(path) and path.exists():
+        raise UserError(f"{path} only serves to predict. Give the run folder that it came from.")
     if (path / "fold-1").is_dir():
         raise UserError(f"{path} holds a run for each fold. Give one, such as {path / 'fold-1'}.")
     if (path / CONFIG).is_file():

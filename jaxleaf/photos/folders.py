@@ -10,6 +10,8 @@ from jaxleaf.photos.names import split_named, unify_labels
 from jaxleaf.photos.reader import looks_like_photo
 from jaxleaf.photos.records import LabelledPhoto, LeftOut, Listing
 
+HEATMAP_SUFFIX = ".heatmap.jpg"  # these are no photos, even where they lie among some
+
 _SYSTEM_FOLDERS = {
     "__macosx",
     "__pycache__",
@@ -25,13 +27,17 @@ Parts = tuple[str, ...]  # a photo's folders below some root, then its file name
 
 def find_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Returns each file as it was given and, in a folder's place, its photos in sorted order."""
-    found = []
+    return [Path(path) for path in each_photo(paths)]
+
+
+def each_photo(paths: Iterable[str | os.PathLike[str]]) -> Iterator[str]:
+    """Yields `find_photos`' paths, and holds only the listings of the folders that it is in."""
     for given in paths:
         path = Path(given).expanduser()
         if not os.fspath(given) or not os.path.lexists(path):
             raise UserError(f"There is no file or folder '{given}'. Check its spelling.")
-        found += [path.joinpath(*parts) for parts in _walk(path)] if path.is_dir() else [path]
-    return found
+        for parts in _walk(path) if path.is_dir() else [()]:
+            yield str(path.joinpath(*parts))
 
 
 def list_folder(folder: Path, shown_as: str = "") -> Listing:
@@ -100,7 +106,7 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Parts]:
     if above and {"config.json", "split.csv"} <= {entry.name for entry in entries}:
         return  # a run that was started from inside the photos' folder: its plots are no class
     for entry in entries:
-        if is_litter(entry.name):
+        if is_litter(entry.name) or entry.name.endswith(HEATMAP_SUFFIX):
             continue
         if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110
             yield (entry.name,)  # a broken link may stand for photos, so it is reported

@@ -1,0 +1,33 @@
+"""`export`: a trained model as one ONNX file."""
+
+from pathlib import Path
+
+from jaxleaf.core.errors import UserError
+from jaxleaf.core.files import replacing
+from jaxleaf.core.progress import say
+from jaxleaf.core.runs import PathLike, check_output
+from jaxleaf.inference.answers import DRAWN_WARNING
+from jaxleaf.inference.export import check_onnx, to_onnx
+from jaxleaf.inference.storage import load
+
+
+def export(model: PathLike, out: PathLike) -> Path:
+    """Writes the file, once ONNX Runtime has got JAX's answers from it, and returns its path.
+
+    Args:
+        model: a run folder, or its `model/` folder.
+        out: a .onnx file.
+    """
+    file = Path(out).expanduser()
+    if file.suffix.lower() != ".onnx" or file.is_dir():
+        raise UserError(f"--out must name a .onnx file, not {file}.")
+    check_output(file)
+    trained = load(model)
+    content = to_onnx(trained)
+    difference = check_onnx(content, trained)
+    with replacing(file) as draft:
+        draft.write_bytes(content)
+    say(f"In ONNX Runtime, its probabilities are within {difference:.0e} of JAX's.")
+    if trained.drawn:
+        say(DRAWN_WARNING)
+    return file
