@@ -1,5 +1,6 @@
 """Where in a photo a network finds its evidence for a class, for any `Network`."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,12 +9,15 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, Int, UInt8
 
+from jaxleaf.data.sets import members
 from jaxleaf.models.network import Logits, Network, Variables, infer
 
 _LEAST_SIDE = 8  # a coarser map points at nothing: HOResNet's last is 2×2 at 64 px
 
-Layer = tuple[str, ...]  # a module's path; the trunk's is empty
+Layer = tuple[str, ...]  # a module's path
 Maps = dict[Layer, Any]
+
+_TRUNK: Layer = ()
 
 
 def evidence(
@@ -22,11 +26,11 @@ def evidence(
     images: UInt8[Array, "batch size size 3"],
     labels: Int[Array, "batch"],
 ) -> Float[Array, "batch rows columns"]:
-    """`relu(Σ_k A_k · ∂y/∂A_k)` at each place of the deepest maps A that are fine enough.
+    """LayerCAM (Jiang et al. 2021) at two scales: `relu(Σ_k A_k · relu(∂y/∂A_k))` at each place.
 
-    y is the label's logit less the mean logit, since what raises all classes favours none. Unlike
-    Grad-CAM, this keeps each place's own gradient (HiResCAM: Draelos and Carin 2020), and so stays
-    sound in the middle of a network. Each photo's largest value is 1, or 0 if it has no evidence.
+    The deepest maps A that are fine enough say what counts, and the next finer ones say where it
+    lies, so their heats are multiplied. y is the label's logit less the mean logit, since what
+    raises all classes favours none. Each photo's largest value is 1, or 0 if it has no evidence.
     """
 
     def lead(nudges: Maps) -> tuple[Float[Array, ""], Maps]:
@@ -35,9 +39,17 @@ def evidence(
         return (chosen - logits.mean(axis=1, keepdims=True)).sum(), maps
 
     _, shapes = jax.eval_shape(lead, {})
-    nudges = {layer: jnp.zeros_like(shapes[layer]) for layer in _choose(shapes)}
+    scales = _choose(shapes)
+    nudges = {layer: jnp.zeros_like(shapes[layer]) for layers in scales for layer in layers}
     gradients, maps = jax.grad(lead, has_aux=True)(nudges)
-    heat = nn.relu(sum((maps[layer] * gradients[layer]).sum(axis=-1) for layer in nudges))
+
+    def heat_of(layer: Layer) -> Float[Array, "_batch _rows _columns"]:
+        # The trunk's map is pooled straight into y, so there its evidence against is exact too.
+        weights = gradients[layer] if layer == _TRUNK else nn.relu(gradients[layer])
+        return (maps[layer] * weights).sum(axis=-1)
+
+    heats = [nn.relu(sum(map(heat_of, layers))) for layers in scales]
+    heat = math.prod(jax.image.resize(x, heats[-1].shape, "linear") for x in heats)
     return heat / jnp.maximum(heat.max(axis=(1, 2), keepdims=True), jnp.finfo(heat.dtype).tiny)
 
 
@@ -59,12 +71,12 @@ def _run(
         return infer(network, variables, images).logits, maps
 
 
-def _choose(maps: Mapping[Layer, Any]) -> list[Layer]:
-    """The outermost layers at the coarsest side that is fine enough, or else at the finest.
+def _choose(maps: Mapping[Layer, Any]) -> list[list[Layer]]:
+    """The outermost layers at the two coarsest sides that are fine enough, or else at the finest.
 
-    All of them count, because the last alone may be a branch that a shortcut passes by.
+    All of a side count, because the last alone may be a branch that a shortcut passes by.
     """
-    sides = {layer: of_layer.shape[1] for layer, of_layer in maps.items()}
-    side = min((s for s in sides.values() if s >= _LEAST_SIDE), default=max(sides.values()))
-    layers = [layer for layer in sides if sides[layer] == side]
-    return [layer for layer in layers if len(layer) == min(map(len, layers))]
+    by_side = members(of_layer.shape[1] for of_layer in maps.values())
+    sides = sorted(side for side in by_side if side >= _LEAST_SIDE)[:2] or [max(by_side)]
+    scales = ([list(maps)[place] for place in by_side[side]] for side in sides)
+    return [[x for x in layers if len(x) == min(map(len, layers))] for layers in scales]
