@@ -18,9 +18,7 @@ import resource
 import shutil
 import statistics
 import struct
-import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -29,10 +27,10 @@ import numpy as np
 from PIL import Image
 from tensorboardX.proto.event_pb2 import Event
 
+from benchmarks.processes import MAIN, measure
 from jaxleaf.core.files import replacing
 from jaxleaf.core.progress import progress_bar
 
-MAIN = Path(__file__).parents[1] / "main.py"
 RUNS = ("cold", "streamed", "resident")
 TINTS = {"blight": (150, 110, 60), "healthy": (70, 150, 70), "mildew": (160, 170, 150)}
 WARM_UP = 40  # steps; the first of them compiles
@@ -79,19 +77,13 @@ def logged_speeds(run: Path) -> Iterator[tuple[int, float]]:
 
 def train(flags: list[str], run: Path, cache: Path, limit: int) -> Measured:
     shutil.rmtree(run, ignore_errors=True)
-    start = time.perf_counter()
-    process = subprocess.Popen(
+    cost = measure(
         [sys.executable, MAIN, *flags, f"--workdir={run}"],
         env={**os.environ, "JAXLEAF_CACHE": str(cache), "JAX_PLATFORMS": "cpu"},
-        stdout=sys.stderr,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)),
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"The {run.name} run failed, at a peak of {usage.ru_maxrss * 1024 / 1e9:.2f} GB.")
     steady = [speed for step, speed in logged_speeds(run) if step > WARM_UP]
-    seconds = time.perf_counter() - start
-    return Measured(usage.ru_maxrss * 1024, statistics.harmonic_mean(steady), seconds)
+    return Measured(cost.peak_bytes, statistics.harmonic_mean(steady), cost.seconds)
 
 
 def main() -> None:

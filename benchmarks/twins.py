@@ -7,6 +7,7 @@ comes before the first. So a twin is the same network turned by 180°: its kerne
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 import torch
 from flax import traverse_util
@@ -14,7 +15,7 @@ from ml_collections import ConfigDict
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jaxleaf.models.network import Variables
+from jaxleaf.models.network import Network, Variables
 from jaxleaf.models.pretrained import TORCH_NAMES
 
 
@@ -114,10 +115,22 @@ def twin_of(config: ConfigDict, variables: Variables) -> nn.Module:
     return twin
 
 
-def twin_logits(twin: nn.Module, images: np.ndarray) -> np.ndarray:
-    """Returns the logits of images as the Flax network takes them, in float32 on the CPU."""
+def twin_error(config: ConfigDict, network: Network, variables: Variables) -> float:
+    """Returns the largest difference between the two libraries' logits, over the largest logit."""
+    rng = np.random.default_rng(0)
+
+    def disturb(leaf: np.ndarray) -> np.ndarray:
+        # Fresh biases and statistics are all 0 or 1, and would hide a mix-up.
+        return leaf + np.float32(rng.uniform(-0.1, 0.1, leaf.shape)) if leaf.ndim == 1 else leaf
+
+    variables = jax.tree.map(disturb, variables)
+    images = rng.uniform(-1, 1, (2, config.image_size, config.image_size, 3)).astype(np.float32)
+    with jax.default_matmul_precision("highest"):
+        ours = np.asarray(jax.jit(network.apply)(variables, images).logits)
     with torch.no_grad():
-        return twin.eval()(torch.tensor(images).permute(0, 3, 1, 2).flip(2, 3)).numpy()
+        turned = torch.tensor(images).permute(0, 3, 1, 2).flip(2, 3)
+        theirs = twin_of(config, variables).eval()(turned).numpy()
+    return float(np.abs(ours - theirs).max() / np.abs(ours).max())
 
 
 def twin_step(twin: Any, config: ConfigDict, precision: str, device: str) -> Callable[[], None]:

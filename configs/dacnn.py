@@ -40,9 +40,11 @@ def get_config(variant: str = "") -> ConfigDict:
 
     config.name = "dacnn"
     config.dacnn.widths = (16, 32, 64)
-    config.auto_epochs = 16
+    config.auto_epochs = 14
     config.learning_rate = 3e-3
     config.weight_decay = 0.05
     config.clip_norm = 1.0
+    config.focus = 5.0
     config.augment.flips = True
+    config.augment.noise = 0.18
     return config

@@ -31,8 +31,10 @@ def get_config(variant: str = "") -> ConfigDict:
         return config
 
     config.name = "hores"
-    config.auto_epochs = 14
+    config.auto_epochs = 11
     config.learning_rate = 4e-3
     config.weight_decay = 0.05
+    config.focus = 5.0
     config.augment.flips = True
+    config.augment.noise = 0.18
     return config

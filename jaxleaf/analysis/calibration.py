@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-LEVEL = 0.95  # of the bound on the error rate
+# The bound on the error rate is the upper end of a 95% interval. Few thresholds are tried, since
+# among many one would pass by luck.
+LEVEL = 0.975
+THRESHOLDS = np.array([0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99])
 UNSURE_WITHOUT_A_CLAIM = 0.8
 _TEMPERATURES = 0.05, 20
 
@@ -49,7 +52,7 @@ def calibrate(
     threshold = choose_threshold(confidence, wrong, error_rate, worth)
     if threshold is not None:
         note = (
-            f"Answers below {threshold:.1%} confidence are marked unsure. On photos like the "
+            f"Answers below {threshold:.0%} confidence are marked unsure. On photos like the "
             f"validation ones, at most {100 * error_rate:g}% of the others should be wrong."
         )
         return Calibration(temperature, threshold, error_rate, note)
@@ -88,20 +91,14 @@ def choose_threshold(
     error_rate: float,
     worth: float = 1.0,
 ) -> float | None:
-    """Returns the lowest confidence from which on the error rate is shown to hold, if any is.
-
-    An answer that is likelier wrong than right is never sure, however rare it is.
+    """Returns the lowest of `THRESHOLDS` above which the error rate is shown to hold, if any.
 
     Args:
         worth: how many independent photos each one counts for.
     """
-    candidates = np.unique(np.maximum(confidence, 0.5))
-    below = np.searchsorted(np.sort(confidence), candidates)
-    errors = wrong.sum() - np.searchsorted(np.sort(confidence[wrong]), candidates)
-    shown = error_bound(worth * errors, worth * (len(wrong) - below)) <= error_rate
-    if not shown.any():
-        return None
-    return float(candidates[shown][0])
+    sure = confidence[None] >= THRESHOLDS[:, None]
+    bounds = error_bound(worth * sure[:, wrong].sum(axis=1), worth * sure.sum(axis=1))
+    return next(iter(THRESHOLDS[bounds <= error_rate].tolist()), None)
 
 
 def error_bound(

@@ -1,59 +1,62 @@
-"""Random changes to training images: pure functions of a key and one image in [0, 1]."""
+"""Random changes to training images: pure functions of one image, and of draws from [0, 1)."""
 
 import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Key, PRNGKeyArray
+from jaxtyping import Array, Float, Int, Key, PRNGKeyArray, UInt8
 from ml_collections import ConfigDict
-from PIL import Image as Pillow
+from PIL import Image
 
 from jaxleaf.data.noise import PHOTO_SIDE
 from jaxleaf.data.paper_augmentations import VERSIONS, augment_one
 
-Image = Float[Array, "size size 3"]
+Values = Float[Array, "values"]  # an image in [0, 1], flat, so that a CPU's vectors stay full
 
 _NOISY_SHARE = 0.4
 
 
-def flip_and_turn(key: PRNGKeyArray, image: Image) -> Image:
-    """One of the square's eight symmetries, since a leaf has no right way up."""
-    mirror, upend, transpose = jax.random.bernoulli(key, shape=(3,))
-    image = jnp.where(mirror, image[:, ::-1], image)
-    image = jnp.where(upend, image[::-1], image)
-    return jnp.where(transpose, image.swapaxes(0, 1), image)
+def moved_places(
+    draws: Float[Array, "5"], size: int, flips: bool, shift: float
+) -> Int[Array, "pixels"]:
+    """Whence each pixel comes after a shift, and one of the square's eight symmetries.
+
+    A leaf has no right way up. Whole pixels move, which blurs nothing, and the edge is mirrored.
+    """
+    reach, last = round(shift * size), size - 1
+    offsets = (draws[:2, None] * (2 * reach + 1)).astype(int) - reach
+    lines = last - jnp.abs(last - jnp.abs(jnp.arange(size)[None] + offsets))
+    rows, columns = jnp.where(flips & (draws[2:4, None] < 0.5), last - lines, lines)
+    down, across = jnp.where(flips & (draws[4] < 0.5), jnp.array([1, size]), jnp.array([size, 1]))
+    return (down * rows[:, None] + across * columns[None]).ravel()
 
 
-def shift(key: PRNGKeyArray, image: Image, fraction: float) -> Image:
-    """Moves the image by up to `fraction` of its side; by whole pixels, which blurs nothing."""
-    reach = round(fraction * len(image))
-    padded = jnp.pad(image, [(reach, reach), (reach, reach), (0, 0)], mode="reflect")
-    top, left = jax.random.randint(key, (2,), 0, 2 * reach + 1)
-    return jax.lax.dynamic_slice(padded, (top, left, 0), image.shape)
-
-
-def relight(key: PRNGKeyArray, image: Image, strength: float) -> Image:
+def relight(draws: Float[Array, "2"], values: Values, strength: float) -> Values:
     """Changes brightness and contrast, each by up to `strength`."""
-    brightness, contrast = 1 + jax.random.uniform(key, (2,), minval=-strength, maxval=strength)
-    return jnp.clip(brightness * (0.5 + contrast * (image - 0.5)), 0, 1)
+    brightness, contrast = 1 + strength * (2 * draws - 1)
+    return jnp.clip(brightness * (0.5 + contrast * (values - 0.5)), 0, 1)
 
 
-def add_shrunk_noise(key: PRNGKeyArray, image: Image, deviation: Float[Array, ""]) -> Image:
-    """Approximates noise that was added before the photo was shrunk to this size.
+def add_shrunk_noise(draws: Float[Array, "2"], values: Values, size: int, most: float) -> Values:
+    """Approximates noise that some photos had before they were shrunk to this size.
 
     Shrinking averages most of it away. What stays is a faint grain, and a haze: clipping lifted
     the darkest values and lowered the brightest.
-    """
 
-    def lift(room: Image) -> Image:  # the mean of `max(noise - room, 0)`, near enough
-        return 0.4 * deviation * jnp.maximum(1 - room / (2.4 * deviation + 1e-6), 0) ** 3
+    Args:
+        most: the largest standard deviation. The variance is spread evenly up to its square.
+    """
+    deviation = most * jnp.sqrt(jnp.maximum(1 - draws[0] / _NOISY_SHARE, 0))
+    steepness = 1 / (2.4 * deviation + 1e-6)
+
+    def lift(room: Values) -> Values:  # the mean of `max(noise - room, 0)`, near enough
+        return 0.4 * jnp.maximum(1 - steepness * room, 0) ** 3
 
     # A piece of one fixed grain costs a CPU far less than new random numbers.
-    grain = _grain(len(image))
-    start = 3 * jax.random.randint(key, (), 0, (grain.size - image.size) // 3)
-    piece = jax.lax.dynamic_slice(grain, (start,), (image.size,)).reshape(image.shape)
-    return jnp.clip(image + lift(image) - lift(1 - image) + deviation * piece, 0, 1)
+    start = 3 * (draws[1] * 2 * size**2).astype(int)
+    grain = jax.lax.dynamic_slice(_grain(size), (start,), values.shape)
+    return jnp.clip(values + deviation * (lift(values) - lift(1 - values) + grain), 0, 1)
 
 
 @functools.cache
@@ -62,38 +65,59 @@ def _grain(size: int) -> Float[np.ndarray, "values"]:
     side = max(size, PHOTO_SIDE)
     planes = np.random.default_rng(0).standard_normal((3, 3 * side, side), np.float32)
     shrunk = [
-        Pillow.fromarray(x).resize((size, 3 * size), Pillow.Resampling.BILINEAR) for x in planes
+        Image.fromarray(x).resize((size, 3 * size), Image.Resampling.BILINEAR) for x in planes
     ]
     return np.dstack(shrunk).ravel()
 
 
 def augment(
-    keys: Key[Array, "batch"], images: Float[Array, "batch size size 3"], settings: ConfigDict
+    keys: Key[Array, "batch"], images: UInt8[Array, "batch size size 3"], settings: ConfigDict
 ) -> Float[Array, "batch size size 3"]:
-    """Applies a config's `augment` section to each image, under that image's own key."""
-
-    def change(key: PRNGKeyArray, image: Image) -> Image:
-        paper_key, choice_key, light_key, shift_key, flip_key, level_key, noise_key = (
-            jax.random.split(key, 7)
+    """Applies a config's `augment` section to each image, under its own key. Gives [0, 1]."""
+    batch, size = images.shape[:2]
+    draws = jax.vmap(lambda key: jax.random.uniform(key, (10,)))(keys)  # each call compiles slowly
+    if settings.flips or settings.shift:
+        move = functools.partial(
+            moved_places, size=size, flips=settings.flips, shift=settings.shift
         )
-        if settings.dacnn:
-            # The paper trains on each photo and five changed copies: draw one of those six.
-            image = augment_one(paper_key, image, jax.random.randint(choice_key, (), 0, VERSIONS))
-        if settings.shift:
-            image = shift(shift_key, image, settings.shift)
-        if settings.flips:
-            image = flip_and_turn(flip_key, image)
-        if settings.lighting:
-            image = relight(light_key, image, settings.lighting)
-        if settings.noise:
-            variance = jnp.maximum(1 - jax.random.uniform(level_key) / _NOISY_SHARE, 0)
-            image = add_shrunk_noise(noise_key, image, settings.noise * jnp.sqrt(variance))
-        return image
+        places = jax.vmap(move)(draws[:, :5]) + size**2 * jnp.arange(batch)[:, None]
+        images = images.reshape(-1, 3).take(_finished(places, draws), axis=0, mode="clip")
+        images = _finished(images, draws)
+    values = images.reshape(batch, -1) / 255
+    if settings.dacnn:
+        values = _paper_versions(keys, draws[:, 5], values.reshape(batch, size, size, 3))
+    if settings.lighting:
+        values = jax.vmap(relight, (0, 0, None))(draws[:, 6:8], values, settings.lighting)
+    if settings.noise:
+        add_noise = functools.partial(add_shrunk_noise, size=size, most=settings.noise)
+        values = jax.vmap(add_noise)(draws[:, 8:], values)
+    return _finished(values, draws).reshape(batch, size, size, 3)
 
-    if settings.dacnn and jax.default_backend() == "cpu":
-        # Under `vmap`, every image would get all five of the paper's changes, to keep one.
-        return jax.lax.map(lambda pair: change(*pair), (keys, images))
-    return jax.vmap(change)(keys, images)
+
+def _paper_versions(
+    keys: Key[Array, "batch"], draws: Float[Array, "batch"], images: Float[Array, "batch s s 3"]
+) -> Float[Array, "batch values"]:
+    """DACNN's paper trains on each photo and five changed copies: this draws one of those six."""
+
+    def version(key: PRNGKeyArray, draw: Array, image: Array) -> Values:
+        return augment_one(
+            jax.random.fold_in(key, 10), image, (draw * VERSIONS).astype(int)
+        ).ravel()
+
+    if jax.default_backend() == "cpu":  # under `vmap`, each image would get all five, to keep one
+        return jax.lax.map(lambda each: version(*each), (keys, draws, images))
+    return jax.vmap(version)(keys, draws, images)
+
+
+def _finished(x: Array, draws: Array) -> Array:
+    """Returns `x`, which a CPU then computes in a loop of its own.
+
+    Fused into a gather or a transposition, it would take ten times as long. XLA's CPU compiler
+    fuses across `optimization_barrier`, but not across a branch that it cannot foresee.
+    """
+    if jax.default_backend() != "cpu":
+        return x
+    return jax.lax.cond(draws[0, 0] < 1, lambda x: x, jnp.zeros_like, x)
 
 
 def for_length(settings: ConfigDict, epochs: float) -> ConfigDict:

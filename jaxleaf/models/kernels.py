@@ -11,10 +11,13 @@ from flax import linen as nn
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxleaf.models.compilation import cpu_forms
+
 Maps = Float[Array, "batch _rows _columns _channels"]
 Kernel = Float[Array, "_height _width _inputs _outputs"]
 
 _FEW_CHANNELS = 4
+_NARROW = 8
 _FEW_PIXELS = 16
 _STRIP = 8  # output columns that one row of the product covers, when channels are few
 
@@ -22,9 +25,11 @@ _STRIP = 8  # output columns that one row of the product covers, when channels a
 def convolve(x: Maps, kernel: Kernel, stride: int = 1, padding: str = "SAME") -> Maps:
     """Equals `lax.conv_general_dilated` on NHWC maps and an HWIO kernel."""
     _, rows, columns, channels = x.shape
-    if jax.default_backend() == "cpu":
+    if cpu_forms():
         if kernel.shape[:2] == (1, 1):
             return x[:, ::stride, ::stride] @ kernel[0, 0]
+        if kernel.shape[:2] == (stride, stride) and rows % stride == columns % stride == 0:
+            return patches(x, stride) @ kernel.reshape(-1, kernel.shape[-1])
         if rows * columns <= _FEW_PIXELS:
             return _patch_product(x, kernel, stride, padding)
         if padding == "VALID" and stride == 1 and channels <= 32 <= rows:
@@ -32,9 +37,11 @@ def convolve(x: Maps, kernel: Kernel, stride: int = 1, padding: str = "SAME") ->
             top, left = ((side - 1) // 2 for side in kernel.shape[:2])
             y = plain_convolve(x, kernel)[:, top:, left:]
             return y[:, : rows - kernel.shape[0] + 1, : columns - kernel.shape[1] + 1]
-        usual = kernel.shape[:2] == (3, 3) and padding == "SAME" and stride == 1
-        if usual and channels <= _FEW_CHANNELS and columns % _STRIP == 0:
+        usual = kernel.shape[:2] == (3, 3) and padding == "SAME"
+        if usual and stride == 1 and channels <= _FEW_CHANNELS and columns % _STRIP == 0:
             return _strip_product(x, kernel)
+        if usual and stride == 2 and channels <= _NARROW and rows % 2 == columns % 2 == 0:
+            return _without_stride(x, kernel)
     return plain_convolve(x, kernel, stride, padding)
 
 
@@ -43,6 +50,13 @@ def plain_convolve(x: Maps, kernel: Kernel, stride: int = 1, padding: str = "SAM
     return lax.conv_general_dilated(
         x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
+
+
+def _without_stride(x: Maps, kernel: Kernel) -> Maps:
+    """A 3×3 convolution with a stride of 2, as a 2×2 one over patches of 2×2 pixels."""
+    kernel = jnp.pad(kernel, [(0, 1), (0, 1), (0, 0), (0, 0)])
+    kernel = kernel.reshape(2, 2, 2, -1, kernel.shape[-1]).swapaxes(1, 2)
+    return plain_convolve(patches(x, 2), kernel.reshape(2, 2, -1, kernel.shape[-1]))
 
 
 def _patch_product(x: Maps, kernel: Kernel, stride: int, padding: str) -> Maps:
@@ -92,7 +106,7 @@ _strip_product.defjvps(
 
 def max_pool(x: Maps) -> Maps:
     """The maximum of each 2×2 window. An odd last row or column is dropped."""
-    if jax.default_backend() != "cpu":
+    if not cpu_forms():
         return nn.max_pool(x, (2, 2), strides=(2, 2))
     windows = _windows(x, 2)
     return _first_largest(
@@ -103,7 +117,7 @@ def max_pool(x: Maps) -> Maps:
 
 def overlapping_max_pool(x: Maps) -> Maps:
     """The maximum of each 3×3 window, at a stride of 2 and without padding."""
-    if jax.default_backend() != "cpu":
+    if not cpu_forms():
         return nn.max_pool(x, (3, 3), strides=(2, 2))
     for axis in (2, 1):
         a, b, c = (lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3))
@@ -118,6 +132,8 @@ def _first_largest(a: Maps, b: Maps) -> Maps:
 
 def average_pool(x: Maps, size: int) -> Maps:
     """The mean of each `size`×`size` window. Rows and columns left over are dropped."""
+    if not cpu_forms():
+        return nn.avg_pool(x, (size, size), (size, size))
     return _windows(x, size).mean(axis=2).mean(axis=3)
 
 

@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxleaf.data.keys import example_keys
+from jaxleaf.models.compilation import cpu_forms
 from jaxleaf.models.kernels import Maps, convolve
 
 
@@ -77,7 +78,7 @@ def _along_line(per_channel: Float[Array, "_channels"], x: Maps) -> Float[Array,
 
 
 def _line_length(x: Maps) -> int:
-    return x.shape[2] if jax.default_backend() == "cpu" else 1
+    return x.shape[2] if cpu_forms() else 1
 
 
 class Dropout(nn.Module):

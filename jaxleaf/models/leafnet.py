@@ -11,7 +11,7 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Float
 
-from jaxleaf.models.kernels import patches
+from jaxleaf.models.kernels import convolve, patches
 from jaxleaf.models.layers import BatchNorm, ConvNormRelu
 from jaxleaf.models.network import Embedding, FeatureMap, Images, Logits, Network
 
@@ -78,9 +78,10 @@ class WhitenedStem(nn.Module):
 
     @nn.compact
     def __call__(self, images: Images, train: bool) -> FeatureMap:
-        x = patches(images, self.patch)
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], self.features))
-        x = x @ (whitening(self.patch) @ kernel).astype(x.dtype)
+        side = self.patch
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (3 * side**2, self.features))
+        kernel = (whitening(side) @ kernel).reshape(side, side, 3, -1)
+        x = convolve(images, kernel.astype(images.dtype), side, "VALID")
         return nn.relu(BatchNorm(self.axis_name, name="norm")(x, train))
 
 

@@ -12,5 +12,5 @@ def keep_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_max = -1, -2, -4  # from malloc.h
-        for option, value in {mmap_max: 0, trim_threshold: 2**30, top_pad: 2**26}.items():
+        for option, value in {mmap_max: 0, trim_threshold: -1, top_pad: 2**26}.items():
             ctypes.CDLL(None).mallopt(option, value)

@@ -109,7 +109,9 @@ class Devices:
             mapped = jax.shard_map(
                 function, mesh=self.mesh, in_specs=specs, out_specs=P(), check_vma=False
             )
-            return jax.jit(mapped, donate_argnums=donated)
+            # Half the time to compile, and a CPU's step is no slower: its products are a library's.
+            options = {"xla_backend_optimization_level": 1} if self.on_cpu else None
+            return jax.jit(mapped, donate_argnums=donated, compiler_options=options)
 
         pmapped = jax.pmap(
             function,

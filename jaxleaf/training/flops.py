@@ -1,17 +1,14 @@
 """The arithmetic that a network needs, apart from how a device goes about it."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import linen as nn
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 from jaxtyping import Array
 
-from jaxleaf.models.kernels import plain_convolve
-from jaxleaf.models.layers import Conv
+from jaxleaf.models.compilation import plain_forms
 from jaxleaf.models.network import Network, Variables
 
 
@@ -25,21 +22,12 @@ def training_flops(network: Network, image_size: int) -> int:
     variables = jax.eval_shape(network.init, jax.random.key(0), images)
 
     def loss(params: Any, variables: Variables, images: Array) -> Array:
-        with nn.intercept_methods(_as_defined):
+        with plain_forms():
             outputs: Any = network.apply({**variables, "params": params}, images)
         return outputs.logits.sum()
 
     traced = jax.make_jaxpr(jax.grad(loss))(variables["params"], variables, images)
     return 2 * _multiply_adds(traced.jaxpr)
-
-
-def _as_defined(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-    """Puts the plain convolution in the place of whichever form `Conv` would choose."""
-    layer = context.module
-    if isinstance(layer, Conv) and context.method_name == "__call__":
-        kernel: Array = layer.get_variable("params", "kernel")
-        return plain_convolve(args[0], kernel, layer.stride, layer.padding)
-    return method(*args, **kwargs)
 
 
 def _multiply_adds(jaxpr: Jaxpr) -> int:

@@ -42,7 +42,7 @@ def train_step(
     augment_key, dropout_key = jax.random.split(step_key)
     if images.dtype == jnp.uint8:  # not the maps of frozen layers, which are augmented already
         keys = example_keys(augment_key, len(images), network.axis_name)
-        images = to_input(augment(keys, images / 255, augmentation))
+        images = to_input(augment(keys, images, augmentation))
 
     def loss_of(params: Any) -> tuple[Float[Array, ""], Any]:
         outputs, changed = network.apply(

@@ -120,6 +120,8 @@ def value_and_gradients(function, *arguments):
         ((3, 3, 6), 3, 1),
         ((5, 5, 6), 1, 2),
         ((9, 9, 3), 3, 1),
+        ((6, 10, 8), 3, 2),
+        ((8, 12, 3), 4, 4),
     ],
 )
 def test_every_form_of_convolution_equals_xlas(shape, size, stride):

@@ -6,7 +6,7 @@ import pytest
 from jaxleaf.core.config import load_config
 from jaxleaf.data.batches import Examples, shuffled_batch
 from jaxleaf.training.devices import Devices
-from jaxleaf.training.feeds import choose_feed, resident_feed, streamed_feed
+from jaxleaf.training.feeds import choose_feed, host_feed, resident_feed, streamed_feed
 from jaxleaf.training.schedule import Schedule, plan_schedule
 
 
@@ -21,17 +21,17 @@ def test_streamed_batches_equal_resident_ones(count, monkeypatch):
         return np.stack([shuffled_batch(0, 3 * call + step, 4, 11) for step in range(3)])
 
     expected = [(images[plan(call)], plan(call).astype(np.int32)) for call in range(9)]
-    for make_feed in (resident_feed, streamed_feed):
-        batches = list(make_feed(examples, 4, devices)(plan, 9))
+    for make_feed in (resident_feed, host_feed, streamed_feed):
+        batches = list(make_feed(examples, devices)(plan, 9))
         assert batches[0][0].sharding.is_equivalent_to(devices.by_batch, 5)
         chex.assert_trees_all_equal(jax.device_get(batches), expected)
 
 
 def test_photos_that_do_not_fit_are_streamed():
     devices = Devices.of(jax.devices("cpu"))
-    assert choose_feed("auto", 10_000, 64, devices) is resident_feed
-    assert choose_feed("auto", 100_000, 128, devices) is streamed_feed
-    assert choose_feed("stream", 10, 64, devices) is streamed_feed
+    assert choose_feed("auto", 10**8, devices) is host_feed
+    assert choose_feed("auto", 5 * 10**9, devices) is streamed_feed
+    assert choose_feed("stream", 10, devices) is streamed_feed
 
 
 @pytest.mark.parametrize(("photos", "batch_size"), [(10, 4), (3, 8), (8, 8)])
@@ -42,10 +42,10 @@ def test_each_epoch_shows_every_photo_once_in_a_new_order(photos, batch_size):
     assert len(np.unique(epochs, axis=0)) > 1
 
 
-def test_dispatches_cover_each_step_once_and_stop_at_validations():
-    calls = Schedule(steps=23, evaluate_every=10, steps_per_dispatch=4).dispatches(start=3)
+def test_dispatches_cover_each_step_once_and_stop_at_validations_and_rounds():
+    calls = Schedule(steps=23, evaluate_every=10, steps_per_dispatch=4, round_steps=13).dispatches(start=3)
     assert [step for call in calls for step in call] == list(range(3, 23))
-    assert {10, 20, 23} <= {call.stop for call in calls}
+    assert {10, 13, 20, 23} <= {call.stop for call in calls}
     assert max(map(len, calls)) == 4
 
 
@@ -58,6 +58,8 @@ def test_the_length_of_a_run_follows_steps_then_epochs_then_the_number_of_photos
     assert steps(95, epochs=3) == 30
     assert steps(10_000) == 5 * 1000
     assert steps(1250) == 10 * 125
+    assert steps(1250, auto_steps=2000) == 2000
+    assert steps(95, epochs=3, auto_steps=2000) == 30
 
 
 def test_only_accelerators_take_several_steps_in_a_call():

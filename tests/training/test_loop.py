@@ -112,3 +112,12 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
         file.write_bytes(b"junk")
     with pytest.raises(UserError, match="checkpoint of step 20 cannot be read"):
         fit_tiny(tmp_path)
+
+
+def test_a_focused_run_resumes_exactly_from_the_middle_of_a_round(tmp_path):
+    fields = {"steps": 150, "evaluate_every": 110, "keep": "last", "focus": 7.0}
+    whole = fit_tiny(tmp_path / "whole", **fields)
+    with pytest.raises(Interrupted, match="step 110"):
+        fit_tiny(tmp_path / "cut", observe=interrupt_at(110), **fields)
+    resumed = fit_tiny(tmp_path / "cut", **fields, **{"data.loading": "stream"})
+    chex.assert_trees_all_equal(resumed.variables, whole.variables)

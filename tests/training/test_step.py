@@ -16,6 +16,7 @@ IMAGES = RNG.integers(256, size=(2, 8, 16, 16, 3), dtype=np.uint8)
 LABELS = RNG.integers(3, size=(2, 8), dtype=np.int32)
 CONFIGS = {
     "hores": {"image_size": 16, "batch_size": 8, "steps": 60},  # has BatchNorm
+    "leafnet": {"image_size": 16, "batch_size": 8, "steps": 60},  # has Muon
     "dacnn": {**TINY, "augment.shift": 0.2, "augment.lighting": 0.2},  # has dropout
 }
 
@@ -44,8 +45,11 @@ def test_two_devices_equal_one(name, parallel):
     two, loss_on_two = take_steps(name, IMAGES[:1], LABELS[:1], count=2, parallel=parallel)
     np.testing.assert_allclose(loss_on_two, loss_on_one, rtol=1e-5)
     chex.assert_trees_all_close(two.batch_stats, one.batch_stats, atol=1e-5)
-    # After one step, Adam's first moment is a tenth of the gradient.
-    gradients = [optax.tree.get(state.optimiser, "mu") for state in (two, one)]
+    # After one step, the first moment is a tenth of the gradient.
+    gradients = [
+        jax.tree.leaves([mu for _, mu in optax.tree.get_all_with_path(state.optimiser, "mu")])
+        for state in (two, one)
+    ]
     assert optax.tree.norm(optax.tree.sub(*gradients)) < 1e-3 * optax.tree.norm(gradients[1])
 
 
@@ -70,7 +74,7 @@ def test_the_state_is_donated(parallel):
 def test_bfloat16_changes_the_loss_only_by_rounding_and_keeps_float32_weights():
     _, exact = take_steps("dacnn", IMAGES[:1], LABELS[:1])
     state, rounded = take_steps("dacnn", IMAGES[:1], LABELS[:1], precision="bfloat16")
-    assert 0 < abs(rounded[0] - exact[0]) < 0.02
+    assert 0 < abs(rounded.mean() - exact.mean()) < 0.02
     chex.assert_trees_all_equal_dtypes(state, start_of("dacnn"))
 
 
