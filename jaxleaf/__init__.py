@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jaxleaf.web.server import serve as serve
     from jaxleaf.workflows.amplification import amplification as amplification
     from jaxleaf.workflows.audit import audit as audit
+    from jaxleaf.workflows.compare import compare as compare
     from jaxleaf.workflows.evaluate import evaluate as evaluate
     from jaxleaf.workflows.export import export as export
     from jaxleaf.workflows.predict import predict as predict
@@ -26,6 +27,7 @@ _EXPORTS = {
     "load": "inference.loading",
     "amplification": "workflows.amplification",
     "audit": "workflows.audit",
+    "compare": "workflows.compare",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "predict": "workflows.predict",

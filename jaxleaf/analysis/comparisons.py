@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import stats
 
-CONFIDENCE = 0.95
+from jaxleaf.analysis.intervals import CONFIDENCE
 
 TOLERANCE = 0.01  # a change in validation accuracy that still counts as none
 FITTED = 0.98  # the training accuracy at which the loss has little left to teach
@@ -174,6 +174,31 @@ def _sampling_variance(first: Score, second: Score) -> tuple[float, int]:
     by_leaf = np.bincount(leaf_of, np.concatenate([pulls[0], -pulls[1]]))
     freedom = len(leaves) - 1
     return float(np.square(by_leaf).sum()) * len(leaves) / freedom if freedom else 0.0, freedom
+
+
+def paired_p_value(gains: Int[np.ndarray, "photos"], groups: Int[np.ndarray, "photos"]) -> float:
+    """The chance of so large a lead, either way, if each leaf were as likely to favour each model.
+
+    The test is exact, and with one photo to a leaf it is McNemar's.
+
+    Args:
+        gains: 1 where the first model alone is right, -1 where the second is, and 0 elsewhere.
+    """
+    leads = np.abs(np.bincount(groups, gains)).astype(int)
+    chances = np.ones(1)  # of each sum of the leads that fall to the first model
+    for size, count in zip(*np.unique(leads[leads > 0], return_counts=True), strict=True):
+        of_size = np.zeros(size * count + 1)
+        of_size[::size] = stats.binom.pmf(np.arange(count + 1), count, 0.5)
+        chances = np.convolve(chances, of_size)
+    totals = 2 * np.arange(len(chances)) - leads.sum()
+    return min(float(chances[np.abs(totals) >= abs(gains.sum())].sum()), 1.0)
+
+
+def holm(p_values: Float[np.ndarray, "tests"]) -> Float[np.ndarray, "tests"]:
+    """Raises p-values so that many tests together err no more often than one (Holm 1979)."""
+    order = np.argsort(p_values)
+    raised = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(raised, 1)[np.argsort(order)]
 
 
 def why_unconverged(

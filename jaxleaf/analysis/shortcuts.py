@@ -1,5 +1,6 @@
 """Shortcuts: how well the class can be told from things that are not the leaf."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,15 +40,28 @@ def score_shortcut(
     labels: Int[np.ndarray, " photos"],
     train: Int[np.ndarray, " train"],
     test: Int[np.ndarray, " test"],
+    trees: int = 100,
 ) -> Shortcut:
     """Fits a random forest to the training photos' features, and scores it on the test photos."""
     from sklearn.ensemble import RandomForestClassifier  # a second to import
 
-    forest = RandomForestClassifier(max_samples=min(len(train), _MOST_PER_TREE), random_state=0)
+    each = min(len(train), _MOST_PER_TREE)
+    forest = RandomForestClassifier(trees, max_samples=each, random_state=0)
     forest.fit(features[train], labels[train])
     accuracy = float(np.mean(forest.predict(features[test]) == labels[test]))
     chance = float(np.bincount(labels[test]).max() / len(test))
-    luck = 2.5 * np.sqrt(chance * (1 - chance) / len(test))
+    return _judge(clue, accuracy, chance, len(test))
+
+
+def pool_shortcuts(folds: Sequence[Shortcut]) -> Shortcut:
+    """One clue's score over the test photos of all folds."""
+    counts = [fold.count for fold in folds]
+    accuracy, chance = np.average([(f.accuracy, f.chance) for f in folds], 0, counts).tolist()
+    return _judge(folds[0].clue, accuracy, chance, sum(counts))
+
+
+def _judge(clue: str, accuracy: float, chance: float, count: int) -> Shortcut:
+    luck = 2.5 * np.sqrt(chance * (1 - chance) / count)
     # A tenth of the way from chance to a perfect score is worth a user's attention.
     found = bool(accuracy - chance > max(luck, (1 - chance) / 10))
-    return Shortcut(clue, accuracy, chance, len(test), found)
+    return Shortcut(clue, accuracy, chance, count, found)

@@ -120,8 +120,19 @@ COMMANDS = {
     "evaluate": Command(
         "Score a model on labelled photos; by default on its own test split.",
         _calls("evaluate"),
-        {"model": _MODEL, "data": _DATA, "out": Flag("DIR", "Also write the results there.")},
+        {
+            "model": _MODEL,
+            "data": _DATA,
+            "robustness": Flag("", "Also score it under noise, blur, JPEG and changes of light."),
+            "out": _OUT,
+        },
         required=("model",),
+    ),
+    "compare": Command(
+        "Test whether runs, or evaluations, differ on the test photos that they share.",
+        lambda words: jaxleaf.compare(*words),
+        {},
+        words="RUN RUN...",
     ),
     "audit": Command(
         "Check photos for unreadable files, copies, leaks, conflicts and shortcuts.",

@@ -1,6 +1,5 @@
 """What an audit found, and how it reads in the terminal and as a page."""
 
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from PIL import Image
 
 from jaxleaf.analysis.shortcuts import Shortcut
 from jaxleaf.photos.records import LeftOut
-from jaxleaf.reports.pages import data_uri, write_page
+from jaxleaf.reports.pages import photo_uri, printable, write_page
 
 # audit.json lists everything; these keep the text and the page short, however large the source.
 _LINES = 5
@@ -81,10 +80,7 @@ class Audit:
                 for s in self.shortcuts
             ]
         lines += ["", *self.notes, f"Wrote {self.folder / 'audit.html'} and audit.json"]
-        # A name may hold a terminal's control codes, or bytes that are not Unicode.
-        return "\n".join(
-            "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines
-        )
+        return "\n".join(map(printable, lines))
 
     @property
     def warnings(self) -> list[str]:
@@ -120,9 +116,7 @@ def write_audit_page(
     """Writes audit.html, with examples drawn evenly from each class's photos."""
 
     def picture(photo: Entry) -> str:
-        file = io.BytesIO()
-        Image.fromarray(thumbnail(photo)).save(file, "JPEG", quality=85)
-        return data_uri(file.getvalue(), "image/jpeg")
+        return photo_uri(Image.fromarray(thumbnail(photo)))
 
     each = min(8, _EXAMPLES // len(by_class))
     examples = {

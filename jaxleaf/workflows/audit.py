@@ -11,6 +11,7 @@ from jaxleaf.analysis.shortcuts import Shortcut, border_pixels, score_shortcut, 
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import write_json
 from jaxleaf.core.runs import check_output
+from jaxleaf.data.batches import Indices
 from jaxleaf.data.dataset import Dataset, open_dataset
 from jaxleaf.data.kinship import find_kin, given_sides
 from jaxleaf.data.landmarks import SIDE
@@ -56,7 +57,7 @@ def audit(
         copies=named(kinship.copies),
         conflicts=named(kinship.conflicts),
         leaks=named(kinship.leaks(given_sides(dataset.photos)).items()),
-        shortcuts=_score_shortcuts(dataset, split) if split else (),
+        shortcuts=score_shortcuts(dataset, split.train, split.test) if split else (),
         split_problem=problem,
         notes=split.notes if split else (),
         folder=folder,
@@ -78,14 +79,19 @@ def _count_classes(dataset: Dataset, split: Split | None) -> tuple[ClassCount, .
     return tuple(ClassCount(*row) for row in zip(dataset.classes, *counts, strict=True))
 
 
-def _score_shortcuts(dataset: Dataset, split: Split) -> tuple[Shortcut, ...]:
-    count = len(dataset.photos)
-    batches = np.array_split(np.arange(count), count // 1024 + 1)
+def score_shortcuts(
+    dataset: Dataset, train: Indices, test: Indices, trees: int = 100
+) -> tuple[Shortcut, ...]:
+    """How well each clue, learned from `train`, tells the classes of `test`."""
+    used = np.concatenate([train, test])
+    batches = np.array_split(used, len(used) // 1024 + 1)
+    photos = [dataset.photos[index] for index in used]
     clues = {
         "border pixels": np.concatenate([border_pixels(dataset.thumbnails(b)) for b in batches]),
-        "image size": size_features(np.array([(p.width, p.height) for p in dataset.photos])),
+        "image size": size_features(np.array([(p.width, p.height) for p in photos])),
     }
+    fitted, scored = np.split(np.arange(len(used)), [len(train)])
     return tuple(
-        score_shortcut(clue, features, dataset.labels, split.train, split.test)
+        score_shortcut(clue, features, dataset.labels[used], fitted, scored, trees)
         for clue, features in clues.items()
     )

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,39 +13,58 @@ import numpy as np
 from jaxleaf.core import runs
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import read_json
+from jaxleaf.data.batches import Indices
 from jaxleaf.data.dataset import Dataset, open_dataset
-from jaxleaf.data.duplicates import find_copies
-from jaxleaf.data.sets import members
-from jaxleaf.data.signatures import match_signatures, sign_photos
+from jaxleaf.data.dealing import deal
+from jaxleaf.data.groups import group_by_leaf
+from jaxleaf.data.kinship import find_kin, given_sides
 from jaxleaf.inference.answers import Prediction
+from jaxleaf.inference.model import Model
 from jaxleaf.inference.storage import Seen, find_model, load, load_seen
 from jaxleaf.photos.names import class_key
 from jaxleaf.photos.records import LeftOut
+from jaxleaf.reports.summary import describe
 from jaxleaf.workflows import scoring
+from jaxleaf.workflows.lineage import note_photos, weights_digest, were_seen
+from jaxleaf.workflows.marks import read_marks
+from jaxleaf.workflows.report import report_on_evaluation
+from jaxleaf.workflows.robustness import measure_robustness
 
 _REASONS = {
     "trained_on": "the model was trained on it, or on a copy",
     "validated_on": "the model was chosen with it, or with a copy",
+    "same_group": "another photo of its group made the model",
     "label_conflict": "a copy of it has another label",
     "unknown_class": "the model does not know its class",
 }
 _CAVEAT = (
     "The score is honest only if no photo here is a crop, or another shot, of a training leaf."
 )
+_FEWEST_FOR_SHORTCUTS = 10  # photos on each side
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
+    """A model's scores. It can stand wherever its folder's path can."""
+
+    path: Path
     metrics: dict[str, Any]  # as in `metrics.json`
     predictions: list[Prediction] = dataclasses.field(repr=False)
     left_out: list[LeftOut] = dataclasses.field(repr=False)
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def __str__(self) -> str:
-        return scoring.describe(self.metrics)
+        return f"{describe(self.metrics)}\nThe results are in {self.path}; open its {runs.REPORT}."
 
 
 def evaluate(
-    model: runs.PathLike, data: runs.PathLike | None = None, out: runs.PathLike | None = None
+    model: runs.PathLike,
+    data: runs.PathLike | None = None,
+    out: runs.PathLike | None = None,
+    *,
+    robustness: bool = False,
 ) -> Evaluation:
     """Scores a model on a source's test side if it has one, else on all of it.
 
@@ -53,58 +74,82 @@ def evaluate(
     Args:
         model: a run folder, or its `model/` folder.
         data: a folder, zip, label table or builder's name; by default the run's own split.
-        out: a folder for `metrics.json`, `predictions.csv` and `left_out.csv`.
+        out: the folder for the scores and the report; by default one under `runs/`.
+        robustness: also score the photos under noise, blur, JPEG and changes of light.
     """
-    classifier = load(model)
-    folder = None if out is None else Path(out).expanduser()
-    if folder:
-        runs.check_output(folder / runs.METRICS)
+    classifier, place = load(model), find_model(model).resolve()
+    if out is not None:
+        runs.check_output(Path(out).expanduser() / runs.METRICS)
     size = classifier.image_size
-    dataset = _own_split(model, size) if data is None else open_dataset(data, size)
-    photos = dataset.photos
-    wanted = [i for i, photo in enumerate(photos) if photo.split == "test"] or range(len(photos))
+    dataset = _own_split(place.parent, size) if data is None else open_dataset(data, size)
+    subject = {
+        "model": {
+            "name": (place.parent if place.name == runs.MODEL else place).name,
+            "path": str(place),
+            "weights": weights_digest(classifier),
+        },
+        "data": {name: getattr(dataset, name) for name in ("name", "sources", "fingerprint")},
+    }
+    folder = _default_folder(subject, robustness) if out is None else Path(out).expanduser()
+    runs.check_output(folder / runs.METRICS)
 
-    numbers = {class_key(name): number for number, name in enumerate(classifier.classes)}
-    excuses = {i: "unknown_class" for i in wanted if class_key(photos[i].label) not in numbers}
-    # A run's own split has been through all this, and its score must come out the same.
-    if data is not None:
-        known = [i for i, photo in enumerate(photos) if class_key(photo.label) in numbers]
-        unfair = _excuses(dataset, known, load_seen(model))
-        excuses |= {i: unfair[i] for i in wanted if i in unfair}
+    # A run's own split has been through all the checks, and its score must come out the same.
+    indices, excuses = _choose(classifier, dataset, None if data is None else load_seen(model))
     counts = Counter(excuses.values())
-    unknown = Counter(photos[i].label for i in excuses if excuses[i] == "unknown_class")
+    unknown = Counter(dataset.photos[i].label for i in excuses if excuses[i] == "unknown_class")
     notes = [f"Left out {n:,} where {_REASONS[excuse]}." for excuse, n in counts.items()]
     if unknown:
         notes.append(
             f"Unknown to the model: {', '.join(unknown)}. It knows {', '.join(classifier.classes)}."
         )
-    indices = np.array([i for i in wanted if i not in excuses], int)
     if not len(indices):
         raise UserError(f"No photo is left to score. {' '.join(notes)} Give other --data.")
     notes += scoring.note_unreadable(dataset.unreadable)
-    if data is not None:
-        notes.append(_CAVEAT)
-    if dataset.drawn or classifier.drawn:
+
+    of_run = {}
+    if data is None:
+        groups = [photo.group for photo in dataset.photos]
+        marks, answers = scoring.mark_photos(classifier, dataset, indices, groups)
+        with contextlib.suppress(UserError):  # split.csv does not tell the sources apart
+            sources = {mark.path: mark.source for mark in read_marks(place.parent)}
+            marks = [mark._replace(source=sources.get(mark.path, mark.source)) for mark in marks]
+            of_run = read_json(place.parent / runs.METRICS)
+        notes += of_run.get("notes", [])
+    else:
+        groups, _, (basis, *_) = group_by_leaf(dataset, given_sides(dataset.photos), "", 0)
+        marks, answers = scoring.mark_photos(classifier, dataset, indices, groups)
+        notes += [basis, _CAVEAT]
+    if drawn := dataset.drawn or classifier.drawn:
         notes.append(scoring.DRAWN)
 
-    truth = np.array([numbers[class_key(photos[i].label)] for i in indices])
-    test, answers = scoring.score_photos(classifier, dataset, indices, truth)
     metrics = {
-        "test": test,
-        "classes": list(classifier.classes),
+        **scoring.score_marks(marks, classifier.classes),
+        "calibration": classifier.calibration._asdict(),
+        "shortcuts": _shortcuts(dataset, indices, groups),
+        **({"robustness": measure_robustness(classifier, marks)} if robustness else {}),
+        "drawn": drawn,
+        "leaky": of_run.get("leaky", False),
         "left_out": {"unreadable": len(dataset.unreadable), **{e: counts[e] for e in _REASONS}},
         "unknown_classes": dict(unknown),
-        "notes": notes,
+        "notes": list(dict.fromkeys(notes)),
+        **subject,
     }
-    left_out = [LeftOut(photos[i].path, _REASONS[excuses[i]]) for i in sorted(excuses)]
+    left_out = [LeftOut(dataset.photos[i].path, _REASONS[excuses[i]]) for i in sorted(excuses)]
     left_out += dataset.unreadable
-    if folder:
-        scoring.write_scores(folder, metrics, answers, truth, left_out)
-    return Evaluation(metrics, answers, left_out)
+    scoring.write_scores(folder, metrics, marks, answers, left_out)
+    report_on_evaluation(folder, metrics, marks, classifier)
+    return Evaluation(folder, metrics, answers, left_out)
 
 
-def _own_split(model: runs.PathLike, image_size: int) -> Dataset:
-    run = find_model(model).resolve().parent
+def _default_folder(subject: dict[str, Any], robustness: bool) -> Path:
+    """The same command finds the same folder, and any other keeps away from it."""
+    digest = hashlib.sha256(ascii((subject, robustness)).encode()).hexdigest()[:8]
+    return Path(
+        "runs", f"evaluate-{subject['model']['name'][:40]}-{subject['data']['name']}-{digest}"
+    )
+
+
+def _own_split(run: Path, image_size: int) -> Dataset:
     if not (run / runs.SPLIT).is_file() or not runs.is_run(run):
         raise UserError(
             "This model is not in its run folder. Name the photos to score with --data."
@@ -121,24 +166,44 @@ def _own_split(model: runs.PathLike, image_size: int) -> Dataset:
     raise UserError(f"The run's photos are no longer at {place}. Give their place with --data.")
 
 
-def _excuses(dataset: Dataset, known: list[int], seen: dict[str, Seen]) -> dict[int, str]:
-    """Returns why each of these photos that cannot be scored fairly must be left out."""
-    photos = dataset.photos
-    excuses: dict[int, str] = {}
-    copies = [
-        [known[i] for i in rows] for rows in members(find_copies(dataset)[known].tolist()).values()
-    ]
-    for rows in copies:
-        if len({photos[index].label for index in rows}) > 1:
-            excuses |= dict.fromkeys(rows, "label_conflict")
-    signatures = sign_photos(dataset, known)
-    for side, excuse in [("validation", "validated_on"), ("train", "trained_on")]:
-        digests = {digest.tobytes().hex() for digest in seen[side].sha256}
-        alike = match_signatures(signatures, seen[side].signatures)
-        found = {
-            i for i, match in zip(known, alike, strict=True) if match or photos[i].sha256 in digests
-        }
-        for rows in copies:  # which also holds cropped, shifted and tilted ones
-            if found.intersection(rows):
-                excuses |= dict.fromkeys(rows, excuse)
+def _choose(
+    model: Model, dataset: Dataset, seen: dict[str, Seen] | None
+) -> tuple[Indices, dict[int, str]]:
+    """Returns the photos to score, and why each other one of the test side is left out."""
+    photos, classes = dataset.photos, set(map(class_key, model.classes))
+    wanted = [i for i, photo in enumerate(photos) if photo.split == "test"] or range(len(photos))
+    excuses = _unfair(dataset, seen) if seen else {}
+    excuses |= {i: "unknown_class" for i in wanted if class_key(photos[i].label) not in classes}
+    scored = np.array([i for i in wanted if i not in excuses], int)
+    return scored, {i: excuses[i] for i in wanted if i in excuses}
+
+
+def _unfair(dataset: Dataset, seen: dict[str, Seen]) -> dict[int, str]:
+    """Returns each photo that cannot be scored fairly, with the weightiest reason."""
+    kinship, photos = find_kin(dataset), note_photos(dataset, np.arange(len(dataset.photos)))
+    sides = {"validated_on": seen["validation"], "trained_on": seen["train"]}
+    found = {excuse: were_seen(photos, earlier) for excuse, earlier in sides.items()}
+    for known in found.values():
+        for copies in kinship.copies:  # which also hold cropped, shifted and tilted ones
+            known[copies] = known[copies].any()
+    leaves = kinship.kin[np.any([*found.values()], axis=0)]
+    excuses = dict.fromkeys(np.flatnonzero(np.isin(kinship.kin, leaves)).tolist(), "same_group")
+    excuses |= dict.fromkeys(kinship.in_conflict, "label_conflict")
+    for excuse, known in found.items():
+        excuses |= dict.fromkeys(np.flatnonzero(known).tolist(), excuse)
     return excuses
+
+
+def _shortcuts(dataset: Dataset, scored: Indices, groups: Sequence[str]) -> list[dict[str, Any]]:
+    """Learns the clues from the source's training side, or else from half of the scored groups."""
+    train, test = np.flatnonzero(np.array(given_sides(dataset.photos)) == "train"), scored
+    if np.isin(scored, train).any() or not len(train):
+        counts: dict[str, Counter[int]] = {}
+        for index, label in zip(scored, dataset.labels[scored].tolist(), strict=True):
+            counts.setdefault(groups[index], Counter())[label] += 1
+        halves = deal(counts, [1, 1], seed=0)
+        in_second = np.array([halves[groups[index]] for index in scored], bool)
+        train, test = scored[~in_second], scored[in_second]
+    if min(len(train), len(test)) < _FEWEST_FOR_SHORTCUTS:
+        return []
+    return scoring.find_shortcuts(dataset, train, test)

@@ -1,47 +1,103 @@
 """Scoring a model on some of a dataset's photos, for `train` and `evaluate` alike."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxleaf.analysis.metrics import scores
+from jaxleaf.analysis.intervals import share
+from jaxleaf.analysis.metrics import reliability, scores, with_intervals
 from jaxleaf.core import runs
 from jaxleaf.core.files import write_csv, write_json
 from jaxleaf.data.batches import Examples, Indices
 from jaxleaf.data.dataset import Dataset
+from jaxleaf.data.sets import members
 from jaxleaf.inference.answers import COLUMNS, Prediction
 from jaxleaf.inference.model import Model
+from jaxleaf.photos.names import class_key
 from jaxleaf.photos.records import LeftOut
+from jaxleaf.workflows.audit import score_shortcuts
+from jaxleaf.workflows.marks import Mark, group_numbers, write_marks
 
 DRAWN = "The sample's leaves are drawn, not photographed: this says nothing about real leaves."
 
 _MOST_NAMED = 5
+_STATUSES = ("ok", "unsure", "unknown")
+# A smaller forest than `audit`'s, since every run waits for it.
+_SHORTCUT_TREES, _SHORTCUT_PHOTOS = 30, 3000
 
 
-def score_photos(
-    model: Model, dataset: Dataset, indices: Indices, truth: Indices
-) -> tuple[dict[str, Any], list[Prediction]]:
-    """Returns the scores and each photo's answer. `truth` counts in the model's classes."""
+def mark_photos(
+    model: Model, dataset: Dataset, indices: Indices, groups: Sequence[str]
+) -> tuple[list[Mark], list[Prediction]]:
+    """Returns each photo's result and its full answer. `groups` are those of the whole dataset."""
     parts = map(model.scores, Examples.of(dataset, indices).chunks())
     probabilities, novelty = map(np.concatenate, zip(*parts, strict=True))
-    paths = [dataset.photos[index].path for index in indices]
-    answers = list(map(model.answer, paths, probabilities, novelty))
-    return scores(truth, probabilities.argmax(-1), model.classes), answers
+    spelling = {class_key(name): name for name in model.classes}
+    marks, answers = [], []
+    for index, shares, strangeness in zip(indices, probabilities, novelty, strict=True):
+        photo = dataset.photos[index]
+        answers.append(model.answer(photo.path, shares, strangeness))
+        marks.append(
+            Mark(
+                path=photo.path,
+                sha256=photo.sha256,
+                source=dataset.sources[dataset.origins[index]],
+                group=groups[index],
+                truth=spelling[class_key(photo.label)],
+                label=model.classes[shares.argmax()],
+                status=answers[-1].status,
+                confidence=float(shares.max()),
+            )
+        )
+    return marks, answers
+
+
+def score_marks(marks: Sequence[Mark], classes: Sequence[str]) -> dict[str, Any]:
+    """Returns all of `metrics.json` that follows from the marks. Every status counts."""
+    numbers, groups = {name: number for number, name in enumerate(classes)}, group_numbers(marks)
+    truth, named = np.array([(numbers[mark.truth], numbers[mark.label]) for mark in marks]).T
+    right, status = truth == named, np.array([mark.status for mark in marks])
+    ok = status == "ok"
+
+    test = scores(truth, named, groups, classes)
+    of_ok = with_intervals(
+        {"error_rate_of_ok": share(~right[ok], groups[ok]) if ok.any() else None}
+    )
+    test |= {
+        **reliability(np.array([mark.confidence for mark in marks]), right),
+        "statuses": {name: int((status == name).sum()) for name in _STATUSES},
+        **of_ok,
+        "intervals": test["intervals"] | of_ok["intervals"],
+    }
+    by_source = members(mark.source for mark in marks)
+    sources = {
+        name: {**with_intervals({"accuracy": share(right[rows], groups[rows])}), "count": len(rows)}
+        for name, rows in by_source.items()
+        if len(by_source) > 1
+    }
+    return {"test": test, "classes": list(classes), "sources": sources}
+
+
+def find_shortcuts(dataset: Dataset, train: Indices, test: Indices) -> list[dict[str, Any]]:
+    few = train[:: len(train) // _SHORTCUT_PHOTOS + 1]
+    return list(map(dataclasses.asdict, score_shortcuts(dataset, few, test, _SHORTCUT_TREES)))
 
 
 def write_scores(
     folder: Path,
     metrics: dict[str, Any],
+    marks: Sequence[Mark],
     answers: Sequence[Prediction],
-    truth: Indices,
     left_out: Sequence[LeftOut],
 ) -> None:
-    names = [metrics["classes"][label] for label in truth]
-    rows = ((*answer.row(), name) for answer, name in zip(answers, names, strict=True))
+    rows = ((*answer.row(), mark.truth) for answer, mark in zip(answers, marks, strict=True))
     write_csv(folder / runs.PREDICTIONS, (*COLUMNS, "truth"), rows)
+    write_marks(folder, marks)
     write_csv(folder / runs.LEFT_OUT, ("path", "reason"), ((p.path, p.reason) for p in left_out))
+    (folder / runs.REPORT).unlink(missing_ok=True)  # it would tell of other scores
     write_json(folder / runs.METRICS, metrics)
 
 
@@ -53,19 +109,3 @@ def note_unreadable(unreadable: Sequence[LeftOut]) -> list[str]:
     if len(unreadable) > _MOST_NAMED:
         lines.append(f"  and more, which {runs.LEFT_OUT} and `audit` list.")
     return ["\n".join(lines)]
-
-
-def describe(metrics: dict[str, Any]) -> str:
-    """Returns a `metrics.json` in words."""
-    test = metrics["test"]
-    lines = [
-        f"Test accuracy {test['accuracy']:.2%} on {test['count']:,} photos; "
-        f"balanced accuracy {test['balanced_accuracy']:.2%}, macro F1 {test['macro_f1']:.3f}."
-    ]
-    width = max(map(len, test["per_class"]))
-    for name, of_class in test["per_class"].items():
-        found = "no photos"
-        if of_class["count"]:
-            found = f"{of_class['recall']:6.1%} of {of_class['count']:,}"
-        lines.append(f"  {name:<{width}}  {found}")
-    return "\n".join([*lines, *metrics["notes"]])

@@ -9,6 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from jaxleaf.analysis.shortcuts import Shortcut, pool_shortcuts
 from jaxleaf.core import runs
 from jaxleaf.core.config import ConfigSource
 from jaxleaf.core.errors import UserError
@@ -19,6 +20,7 @@ from jaxleaf.data.splits import Split
 from jaxleaf.inference.model import Model
 from jaxleaf.inference.storage import Seen, load, load_seen, save_model
 from jaxleaf.photos.records import SPLITS
+from jaxleaf.reports.summary import describe
 from jaxleaf.training.hosts import failing_together, on_any_host, on_main_process, require_agreement
 from jaxleaf.training.loop import Trained
 from jaxleaf.workflows import scoring
@@ -29,7 +31,9 @@ from jaxleaf.workflows.lineage import (
     with_ancestors,
     without_ancestors,
 )
+from jaxleaf.workflows.marks import fold_folders, read_marks
 from jaxleaf.workflows.recipes import Sources, checked_config, describe_run, open_sources, split_for
+from jaxleaf.workflows.report import report_on_run
 from tfds_builders.sample import write_examples
 
 
@@ -48,8 +52,7 @@ class Run:
         return str(self.path)
 
     def __str__(self) -> str:
-        describe = _describe_folds if "folds" in self.metrics else scoring.describe
-        return f"{describe(self.metrics)}\nThe run is in {self.path}"
+        return f"{describe(self.metrics)}\nThe run is in {self.path}; open its {runs.REPORT}."
 
 
 def train(
@@ -79,7 +82,9 @@ def train(
         default = runs.default_run_folder(description)
         require_agreement(default.name, "config or photos")
         folder = folder or stack.enter_context(_claimed(default))
-        return (_cross_validate if config.folds else _train_once)(config, dataset, folder)
+        if config.folds:
+            return _cross_validate(config, dataset, folder)
+        return _train_once(config, dataset, folder)
 
 
 @contextlib.contextmanager
@@ -103,10 +108,16 @@ def _is_finished(folder: Path, description: dict[str, Any]) -> bool:
     return finished
 
 
-def _train_once(config: ConfigDict, dataset: Dataset, folder: Path, fold: int | None = None) -> Run:
+def _train_once(
+    config: ConfigDict,
+    dataset: Dataset,
+    folder: Path,
+    fold: int | None = None,
+    split: Split | None = None,
+) -> Run:
     description = describe_run(config, dataset, fold)
     if not on_main_process(lambda: _is_finished(folder, description)):
-        split, given, ancestors = split_for(config, dataset, fold), {}, {}
+        split, given, ancestors = split or split_for(config, dataset), {}, {}
         if config.init_from:
             given = inherited_variables(load(config.init_from), config, dataset.classes)
             ancestors = load_seen(config.init_from)
@@ -120,6 +131,7 @@ def _train_once(config: ConfigDict, dataset: Dataset, folder: Path, fold: int | 
         )
         trained = train_network(config, dataset, split, given, folder)
         on_main_process(lambda: _finish(config, dataset, split, trained, ancestors, folder))
+    on_main_process(lambda: report_on_run(folder))
     return Run(folder, read_json(folder / runs.METRICS))
 
 
@@ -150,51 +162,65 @@ def _finish(
     if dataset.drawn:
         write_examples(folder / "examples")
         notes.append(scoring.DRAWN)
-    truth = dataset.labels[split.test]
-    test, answers = scoring.score_photos(model, dataset, split.test, truth)
+    marks, answers = scoring.mark_photos(model, dataset, split.test, split.groups)
     metrics = {
-        "test": test,
-        "classes": dataset.classes,
+        **scoring.score_marks(marks, model.classes),
+        "calibration": model.calibration._asdict(),
+        "shortcuts": scoring.find_shortcuts(dataset, split.train, split.test),
+        "drawn": dataset.drawn,
+        "leaky": config.data.split_by == "image",
         "photos": {side: len(getattr(split, side)) for side in SPLITS},
         "left_out": {"unreadable": len(dataset.unreadable), "by_the_split": len(split.left_out)},
         "notes": notes,
         "kept_step": trained.step,
         "history": trained.history,
     }
-    scoring.write_scores(folder, metrics, answers, truth, [*dataset.unreadable, *split.left_out])
+    scoring.write_scores(folder, metrics, marks, answers, [*dataset.unreadable, *split.left_out])
+    report_on_run(folder, model)
 
 
 def _cross_validate(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
     """Trains an ordinary run for each fold, inside `folder`."""
     description = describe_run(config, dataset)
+    folds = dict(enumerate(fold_folders(folder, config.folds), 1))
     if not on_main_process(lambda: _is_finished(folder, description)):
-        folds = range(1, config.folds + 1)
-        for fold in folds:
-            split_for(config, dataset, fold)  # a fold that cannot be made is known at once
+        # All splits first, so that a fold that cannot be made is known at once.
+        splits = {k: split_for(config, dataset, k) for k in folds}
         on_main_process(lambda: write_json(folder / runs.CONFIG, description))
-        results = [_train_once(config, dataset, folder / f"fold-{k}", k).metrics for k in folds]
+        results = [_train_once(config, dataset, folds[k], k, splits[k]) for k in folds]
         on_main_process(lambda: write_json(folder / runs.METRICS, _over_folds(results)))
+    on_main_process(lambda: report_on_run(folder))
     return Run(folder, read_json(folder / runs.METRICS))
 
 
-def _over_folds(results: list[dict[str, Any]]) -> dict[str, Any]:
-    names = ("accuracy", "balanced_accuracy", "macro_f1")
-    folds = [{name: result["test"][name] for name in (*names, "count")} for result in results]
-    mean = {name: statistics.mean(fold[name] for fold in folds) for name in names}
+def _over_folds(results: list[Run]) -> dict[str, Any]:
+    """The three main scores are the folds' means. All else comes from their pooled answers."""
+    each, first = [result.metrics for result in results], results[0].metrics
+    pooled = scoring.score_marks([m for run in results for m in read_marks(run)], first["classes"])
+    test, spread = pooled["test"], {}
+    for name in ("accuracy", "balanced_accuracy", "macro_f1"):
+        values = [fold["test"][name] for fold in each]
+        test[name], spread[name] = statistics.mean(values), statistics.stdev(values)
+        low, high = test["intervals"][name]
+        test["intervals"][name] = [min(low, test[name]), max(high, test[name])]
+
+    claims = {fold["calibration"]["error_rate"] for fold in each}
+    notes = (f"{run.path.name}: {run.metrics['calibration']['note']}" for run in results)
+    shortcuts = zip(*([Shortcut(**s) for s in fold["shortcuts"]] for fold in each), strict=True)
     return {
-        "test": {**mean, "count": sum(fold["count"] for fold in folds)},
-        "standard_deviation": {n: statistics.stdev(fold[n] for fold in folds) for n in names},
-        "folds": folds,
-        "classes": results[0]["classes"],
-        "notes": list(dict.fromkeys(note for result in results for note in result["notes"])),
+        **pooled,
+        "standard_deviation": spread,
+        "folds": [
+            {name: fold["test"][name] for name in (*spread, "count", "intervals")}
+            | {name: fold[name] for name in ("kept_step", "history")}
+            for fold in each
+        ],
+        "calibration": {
+            "error_rate": None if None in claims else max(claims),
+            "note": "\n".join(notes),
+        },
+        "shortcuts": [dataclasses.asdict(pool_shortcuts(of_clue)) for of_clue in shortcuts],
+        "drawn": first["drawn"],
+        "leaky": first["leaky"],
+        "notes": list(dict.fromkeys(note for fold in each for note in fold["notes"])),
     }
-
-
-def _describe_folds(metrics: dict[str, Any]) -> str:
-    test, folds = metrics["test"], metrics["folds"]
-    lines = [
-        f"Test accuracy {test['accuracy']:.2%} ± {metrics['standard_deviation']['accuracy']:.2%} "
-        f"(mean and standard deviation of {len(folds)} folds, {test['count']:,} photos in all)."
-    ]
-    lines += [f"  fold-{k}  {f['accuracy']:6.1%} of {f['count']:,}" for k, f in enumerate(folds, 1)]
-    return "\n".join([*lines, *metrics["notes"]])
