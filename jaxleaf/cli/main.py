@@ -1,5 +1,6 @@
 """The entry point: results to standard output, and failures as one message."""
 
+import gc
 import io
 import os
 import signal
@@ -14,6 +15,8 @@ from jaxleaf.core.errors import Interrupted, UserError
 
 
 def main() -> None:
+    # Importing and tracing make millions of objects, which the default rate looks over too often.
+    gc.set_threshold(100_000)
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
     if isinstance(sys.stdout, io.TextIOWrapper):
