@@ -3,7 +3,10 @@
 Workflows are reached through the package's lazy exports, so that `--help` imports none of them.
 """
 
+import atexit
 import dataclasses
+import gc
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -34,6 +37,9 @@ class Command:
 def _predict(
     words: list[str], model: str, out: str | None = None, heatmaps: str | None = None
 ) -> str:
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin on our cores
+    atexit.register(gc.freeze)  # spares the last collections, which are slow over JAX's objects
+
     from jaxleaf.inference.answers import HEADER, table_text
     from jaxleaf.workflows.predict import predict_in_batches
 
@@ -80,6 +86,7 @@ _CONFIG = Flag(
 )
 _DATA = Flag("SOURCE", "A folder of class folders, a zip, a label table or a dataset's name.")
 _MODEL = Flag("RUN", "A run folder, or its model/ folder.")
+_ANY_MODEL = Flag("RUN", "A run folder, its model/ folder, or an ONNX file.")
 _OUT = Flag("DIR", "The folder for the results; by default one under runs/.")
 _CLUSTER = {
     "distributed": Flag("", "Join the other hosts of a TPU pod, or of a Slurm or MPI job."),
@@ -104,7 +111,7 @@ COMMANDS = {
         "Name the class of each photo.",
         _predict,
         {
-            "model": Flag("RUN", "A run folder, its model/ folder, or an ONNX file."),
+            "model": _ANY_MODEL,
             "out": Flag("FILE", "A .csv or .json file; by default, print a table."),
             "heatmaps": Flag("DIR", "Also draw there where in each photo the evidence lies."),
         },
@@ -148,7 +155,7 @@ COMMANDS = {
         "Answer for photos on a web page, and over HTTP.",
         _serve,
         {
-            "model": _MODEL,
+            "model": _ANY_MODEL,
             "port": Flag("N", "By default 8000; 0 takes any free one."),
             "host": Flag("ADDRESS", "By default 127.0.0.1, this machine alone; 0.0.0.0 for all."),
             "allow_host": Flag("NAME", "Another name by which it is reached.", repeats=True),

@@ -13,7 +13,7 @@ from jaxleaf.analysis.novelty import Novelty, novelty_scores, picture_traits
 from jaxleaf.inference.classifier import Classifier, Pixels, Scores
 from jaxleaf.inference.heads import Head
 from jaxleaf.models.compilation import use_compilation_cache
-from jaxleaf.models.network import Network, Variables, infer
+from jaxleaf.models.network import Embedding, Logits, Network, Variables, infer
 from jaxleaf.models.registry import build_network
 
 # Every batch is padded to one size. The network then compiles once, and a photo's answer does not
@@ -88,11 +88,18 @@ class Model(Classifier):
         return jax.device_put(self.variables, jax.local_devices()[0])
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def read(
-    network: Network, variables: Variables, images: UInt8[Array, "batch size size 3"]
+    network: Network, variables: Variables, images: UInt8[Any, "batch size size 3"]
 ) -> Readings:
+    """Given NumPy's images, NumPy finds the traits: XLA is no quicker, and compiles for long."""
+    return Readings(*_run(network, variables, images), picture_traits(images))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _run(
+    network: Network, variables: Variables, images: UInt8[Array, "batch size size 3"]
+) -> tuple[Embedding, Logits]:
     # A GPU or TPU would otherwise round the products' inputs, and answer unlike a CPU.
     with jax.default_matmul_precision("highest"):
         outputs = infer(network, variables, images)
-    return Readings(outputs.embedding, outputs.logits, picture_traits(images))
+    return outputs.embedding, outputs.logits

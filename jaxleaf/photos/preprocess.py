@@ -26,6 +26,10 @@ AnyPhoto = PhotoFile | Image.Image | np.ndarray
 
 _MOST_COPIED = 2**24  # pixels; the quick resizer works on a copy, and Pillow's on the image itself
 
+# glibc keeps freed blocks up to the size of the largest that it has seen freed. Without this one,
+# each photo's buffers would go back to the system, and faulting them in again would undo the gain.
+np.empty(2**24, np.uint8)
+
 
 def preprocess(photo: AnyPhoto, size: int) -> UInt8[np.ndarray, "size size 3"]:
     """Resizes the whole photo, upright and in sRGB, with an antialiased bilinear filter.
