@@ -7,7 +7,6 @@ the photos that are waiting, from whichever request, as one batch.
 import asyncio
 import collections
 import dataclasses
-import io
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
@@ -21,7 +20,7 @@ from jaxleaf.inference.answers import Prediction
 from jaxleaf.inference.classifier import Classifier
 from jaxleaf.photos.preprocess import resize
 from jaxleaf.photos.reader import FORMATS, REDUCED_SIDE, UnreadablePhotoError, decode_photo
-from jaxleaf.reports.pages import data_uri
+from jaxleaf.reports.pages import photo_uri
 from jaxleaf.web.uploads import Upload
 
 MAX_PIXELS = 65_000_000  # takes in a 64-megapixel phone, and any full-frame camera
@@ -84,14 +83,14 @@ class Answerer:
         if not with_picture:
             return _Photo(pixels, None)
         image.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
-        return _Photo(pixels, Image.fromarray(np.asarray(image)))  # without the file's tags
+        return _Photo(pixels, image.copy())  # the original would keep its decoder alive
 
     def _compute(self, name: str, photo: _Photo) -> Answer:
         if photo.scores is None:  # or it went with an earlier photo
             batch = list({photo, *(self._waiting.popleft() for _ in range(len(self._waiting)))})
             scores = self._classifier.scores(np.stack([each.pixels for each in batch]))
-            for each, *row in zip(batch, *scores, strict=True):
-                each.scores = cast(Any, tuple(row))
+            for each, probabilities, novelty in zip(batch, *scores, strict=True):
+                each.scores = probabilities, novelty
         assert photo.scores is not None
         prediction = self._classifier.answer(name, *photo.scores)
         if photo.picture is None:
@@ -101,8 +100,8 @@ class Answerer:
             from jaxleaf.inference.heatmaps import heatmaps, overlay
 
             heat = heatmaps(cast(Any, self._classifier), photo.pixels[None])[0]
-            heatmap = _as_uri(overlay(photo.picture, heat))
-        return prediction, {"photo": _as_uri(photo.picture), "heatmap": heatmap}
+            heatmap = photo_uri(overlay(photo.picture, heat))
+        return prediction, {"photo": photo_uri(photo.picture), "heatmap": heatmap}
 
 
 async def _on(threads: ThreadPoolExecutor, function: Callable[..., Result], *args: Any) -> Result:
@@ -122,9 +121,3 @@ def _checked_pixels(upload: Upload) -> int:
         limit = f"{MAX_PIXELS // 10**6} megapixels"
         raise HTTPException(413, f"{upload.name} has more than {limit}. Save it at a smaller size.")
     return pixels
-
-
-def _as_uri(picture: Image.Image) -> str:
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=85)
-    return data_uri(file.getvalue(), "image/jpeg")

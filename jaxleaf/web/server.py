@@ -14,6 +14,7 @@ import jaxleaf
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.progress import say
 from jaxleaf.core.runs import PathLike
+from jaxleaf.inference.answers import DRAWN_WARNING
 
 if TYPE_CHECKING:
     import uvicorn
@@ -45,7 +46,7 @@ def serve(
         side = classifier.image_size
         classifier.scores(np.zeros((1, side, side, 3), np.uint8))  # compiles before anyone waits
         if classifier.drawn:
-            say("This model learned from drawn leaves: its answers about real ones mean nothing.")
+            say(DRAWN_WARNING)
         bound, port = listener.getsockname()[:2]
         address = ipaddress.ip_address(bound)
         if not address.is_loopback:

@@ -12,16 +12,17 @@ from tests.support import finish, start
 from tests.web.support import ByColour, ask, begin, connect, form, plain, reply
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_lets_the_request_under_way_finish(run, number):
-    process = start("serve", f"--model={run.path}", "--port=0")
+@pytest.mark.parametrize(("number", "onnx"), [(signal.SIGINT, False), (signal.SIGTERM, True)])
+def test_a_signal_lets_the_request_under_way_finish(run, tmp_path, number, onnx):
+    model = jaxleaf.export(run, tmp_path / "model.onnx") if onnx else run.path
+    process = start("serve", f"--model={model}", "--port=0")
     try:
         line = process.stderr.readline()
         port = int(re.fullmatch(r"Serving at http://127.0.0.1:(\d+)/ until Ctrl-C.\n", line)[1])
         body, headers = form([("private.png", plain())])
         with connect(port) as connection:
             begin(connection, body, headers, sent=100)
-            assert ask(port, "/health")[0] == 200
+            assert ask(port, "/model")[1]["heatmaps"] != onnx
             process.send_signal(number)
             time.sleep(0.4)
             connection.send(body[100:])
