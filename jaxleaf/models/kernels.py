@@ -17,7 +17,6 @@ Maps = Float[Array, "batch _rows _columns _channels"]
 Kernel = Float[Array, "_height _width _inputs _outputs"]
 
 _FEW_CHANNELS = 4
-_NARROW = 8
 _FEW_PIXELS = 16
 _STRIP = 8  # output columns that one row of the product covers, when channels are few
 
@@ -37,11 +36,9 @@ def convolve(x: Maps, kernel: Kernel, stride: int = 1, padding: str = "SAME") ->
             top, left = ((side - 1) // 2 for side in kernel.shape[:2])
             y = plain_convolve(x, kernel)[:, top:, left:]
             return y[:, : rows - kernel.shape[0] + 1, : columns - kernel.shape[1] + 1]
-        usual = kernel.shape[:2] == (3, 3) and padding == "SAME"
-        if usual and stride == 1 and channels <= _FEW_CHANNELS and columns % _STRIP == 0:
+        usual = kernel.shape[:2] == (3, 3) and padding == "SAME" and stride == 1
+        if usual and channels <= _FEW_CHANNELS and columns % _STRIP == 0:
             return _strip_product(x, kernel)
-        if usual and stride == 2 and channels <= _NARROW and rows % 2 == columns % 2 == 0:
-            return _without_stride(x, kernel)
     return plain_convolve(x, kernel, stride, padding)
 
 
@@ -50,13 +47,6 @@ def plain_convolve(x: Maps, kernel: Kernel, stride: int = 1, padding: str = "SAM
     return lax.conv_general_dilated(
         x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
-
-
-def _without_stride(x: Maps, kernel: Kernel) -> Maps:
-    """A 3×3 convolution with a stride of 2, as a 2×2 one over patches of 2×2 pixels."""
-    kernel = jnp.pad(kernel, [(0, 1), (0, 1), (0, 0), (0, 0)])
-    kernel = kernel.reshape(2, 2, 2, -1, kernel.shape[-1]).swapaxes(1, 2)
-    return plain_convolve(patches(x, 2), kernel.reshape(2, 2, -1, kernel.shape[-1]))
 
 
 def _patch_product(x: Maps, kernel: Kernel, stride: int, padding: str) -> Maps:
