@@ -11,6 +11,7 @@ from jaxleaf.core.errors import UserError
 from jaxleaf.photos.reader import (
     REDUCED_SIDE,
     PhotoFile,
+    Picture,
     UnreadablePhotoError,
     decode_photo,
     explain,
@@ -37,7 +38,7 @@ def preprocess(photo: AnyPhoto, size: int) -> UInt8[np.ndarray, "size size 3"]:
     There is no crop, because a lesion is as likely at the edge as in the middle.
     """
     if isinstance(photo, str | os.PathLike | io.IOBase):
-        return resize(decode_photo(photo, max(size, REDUCED_SIDE)).image, size)
+        return resize(decode_photo(photo, max(size, REDUCED_SIDE)).picture, size)
     image = photo if isinstance(photo, Image.Image) else _from_array(photo)
     try:
         return resize(upright_srgb(image), size)
@@ -47,15 +48,17 @@ def preprocess(photo: AnyPhoto, size: int) -> UInt8[np.ndarray, "size size 3"]:
         ) from error
 
 
-def resize(image: Image.Image, size: int) -> UInt8[np.ndarray, "size size 3"]:
-    """The second half of `preprocess`, for an image that the reader has decoded.
+def resize(picture: Picture, size: int) -> UInt8[np.ndarray, "size size 3"]:
+    """The second half of `preprocess`, for a picture that the reader has decoded.
 
     Pillow takes as long to resize a photo as to decode it. The same filter in vector instructions
     takes a third of that, and differs only in its rounding.
     """
-    if simd is None or not 0 < image.width * image.height <= _MOST_COPIED:
+    width, height = picture.size if isinstance(picture, Image.Image) else picture.shape[1::-1]
+    if simd is None or not 0 < width * height <= _MOST_COPIED:
+        image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
         return np.array(image.resize((size, size), Image.Resampling.BILINEAR))
-    source = simd.ImageData(*image.size, simd.PixelType.U8x3, image.tobytes())
+    source = simd.ImageData(width, height, simd.PixelType.U8x3, picture.tobytes())
     result = simd.ImageData(size, size, simd.PixelType.U8x3)
     options = simd.ResizeOptions(simd.ResizeAlg.convolution(simd.FilterType.bilinear))
     simd.Resizer().resize(source, result, options)

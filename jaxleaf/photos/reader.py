@@ -13,8 +13,9 @@ from typing import BinaryIO
 
 import numpy as np
 import pillow_heif
+import simplejpeg
 from jaxtyping import UInt8
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 
 from jaxleaf.core.errors import UserError
 
@@ -45,6 +46,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # damaged tags, of no named file
 
 PhotoFile = str | os.PathLike[str] | BinaryIO
+Picture = Image.Image | UInt8[np.ndarray, "height width 3"]
 
 
 class UnreadablePhotoError(UserError):
@@ -60,15 +62,20 @@ class UnreadablePhotoError(UserError):
 
 @dataclass(frozen=True)
 class DecodedPhoto:
-    image: Image.Image  # upright sRGB; smaller than the photo if that is a large JPEG
+    picture: Picture  # upright sRGB; smaller than the photo if that is a large JPEG
     width: int  # upright, at full size
     height: int
     taken: float | None  # EXIF time, in seconds
 
+    @property
+    def image(self) -> Image.Image:
+        picture = self.picture
+        return picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
+
 
 def read_photo(path: PhotoFile) -> UInt8[np.ndarray, "height width 3"]:
     """Returns a photo's upright sRGB pixels. A large JPEG comes at a reduced size."""
-    return np.array(decode_photo(path).image)
+    return np.array(decode_photo(path).picture)
 
 
 def decode_photo(file: PhotoFile, min_side: int = REDUCED_SIDE) -> DecodedPhoto:
@@ -83,6 +90,8 @@ def decode_photo(file: PhotoFile, min_side: int = REDUCED_SIDE) -> DecodedPhoto:
                 raise Image.DecompressionBombError
             image.draft(None, (min_side, min_side))
             stored_size = image.size
+            if stored_size == (width, height) and (pixels := _plain_jpeg(image)) is not None:
+                return DecodedPhoto(pixels, width, height, _time_taken(image))
             upright = upright_srgb(image)
             if upright.size != stored_size:
                 width, height = height, width
@@ -91,6 +100,22 @@ def decode_photo(file: PhotoFile, min_side: int = REDUCED_SIDE) -> DecodedPhoto:
         raise  # the machine's state, not the file's: it must not be cached as "unreadable"
     except Exception as error:  # decoders raise many types on damaged bytes
         raise UnreadablePhotoError(name, explain(error)) from error
+
+
+def _plain_jpeg(image: ImageFile.ImageFile) -> UInt8[np.ndarray, "height width 3"] | None:
+    """The pixels that Pillow would give, for a sound JPEG that needs no turn and no conversion.
+
+    Most datasets are of small ones. On those, Pillow's work around the same decoder takes a third
+    of the time, and holds the GIL.
+    """
+    if (image.format, image.mode) != ("JPEG", "RGB") or _turn(image) is not None or not image.fp:
+        return None
+    if (profile := image.info.get("icc_profile")) and _srgb_transform(profile, "RGB"):
+        return None
+    image.fp.seek(0)
+    with contextlib.suppress(ValueError):  # at any flaw; Pillow forgives some, and names the rest
+        return simplejpeg.decode_jpeg(image.fp.read())
+    return None
 
 
 def explain(error: Exception) -> str:
@@ -120,8 +145,7 @@ def upright_srgb(image: Image.Image) -> Image.Image:
     """Returns what a viewer shows, on white where it is transparent. `image` is not changed."""
     image.load()  # first, because loading a TIFF already turns it upright
     profile = image.info.get("icc_profile")
-    # Not `ImageOps.exif_transpose`, which writes all the tags anew and fails on damaged ones.
-    if (turn := _TURNS.get(_exif(image).get(ExifTags.Base.Orientation, 1))) is not None:
+    if (turn := _turn(image)) is not None:
         image = image.transpose(turn)
 
     image = _eight_bits(image)
@@ -136,6 +160,11 @@ def upright_srgb(image: Image.Image) -> Image.Image:
     if alpha is not None:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
     return image
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    # Not `ImageOps.exif_transpose`, which writes all the tags anew and fails on damaged ones.
+    return _TURNS.get(_exif(image).get(ExifTags.Base.Orientation, 1))
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:

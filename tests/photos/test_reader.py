@@ -99,6 +99,21 @@ def test_orientation_is_applied_once(saved, file_format, orientation):
             np.testing.assert_array_equal(preprocess(opened, 40), preprocess(path, 40))
 
 
+@pytest.mark.parametrize("size", [(1, 1), (7, 3), (97, 61), (1500, 20)])
+@pytest.mark.parametrize(
+    "options",
+    [{"subsampling": x} for x in range(3)] + [{"progressive": True}, {"keep_rgb": True}],
+    ids=str,
+)
+def test_a_plain_jpeg_has_pillows_pixels(saved, size, options):
+    noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    data = encode(Image.fromarray(noise), "JPEG", **options)
+    assert isinstance(decode_photo(saved(data)).picture, np.ndarray)
+    flawed = data[:-2] + bytes(range(1, 99)) + data[-2:]  # as some cameras write
+    for content in (data, data + b"a trailer", flawed):
+        np.testing.assert_array_equal(read_photo(saved(content)), Image.open(io.BytesIO(content)))
+
+
 def test_sixteen_bits_are_scaled_not_clipped(saved):
     deep = PIXELS.astype(np.uint16) << 8 | 0x80
     colour = png(96, 64, 16, 2, [row.astype(">u2").tobytes() for row in deep])
@@ -123,16 +138,18 @@ def test_transparency_shows_white(saved, image, options, expected):
     assert (read_photo(saved(encode(image, "PNG", **options))) == expected).all()
 
 
-def test_colour_profiles(saved):
+@pytest.mark.parametrize("file_format", ["PNG", "JPEG"])
+def test_colour_profiles(saved, file_format):
+    pixels = read_photo(saved(encode(PICTURE, file_format)))
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = srgb.replace(b"rXYZ", b"xXYZ").replace(b"bXYZ", b"rXYZ").replace(b"xXYZ", b"bXYZ")
 
     def read(profile):
-        return read_photo(saved(encode(PICTURE, "PNG", icc_profile=profile)))
+        return read_photo(saved(encode(PICTURE, file_format, icc_profile=profile)))
 
-    assert difference(read(swapped), PIXELS[..., ::-1]) < 0.5
-    np.testing.assert_array_equal(read(srgb), PIXELS)
-    np.testing.assert_array_equal(read(b"damaged"), PIXELS)
+    assert difference(read(swapped), pixels[..., ::-1]) < 0.5
+    np.testing.assert_array_equal(read(srgb), pixels)
+    np.testing.assert_array_equal(read(b"damaged"), pixels)
 
 
 def test_large_jpeg_is_reduced_but_reports_its_full_size_and_time(saved):
