@@ -56,6 +56,9 @@ FIELDS = {
     ),
     "auto_steps": Field(0, "The fewest steps that auto_epochs may come to.", _NOT_NEGATIVE),
     "steps": Field(0, "Training steps; wins over epochs when above 0.", _NOT_NEGATIVE),
+    "views": Field(
+        0, "Changed views of a photo for a pretrained network; 0 is automatic.", _between(0, 100)
+    ),
     "evaluate_every": Field(
         0, "Steps between validations; 0 for each epoch, but at most 50 in all.", _NOT_NEGATIVE
     ),
@@ -119,6 +122,9 @@ FIELDS = {
     ),
     "augment.noise": Field(
         0.0, "The largest deviation of noise, as in a photo of 256 px.", _between(0, 0.5)
+    ),
+    "augment.colour": Field(
+        0.0, "The largest change of saturation and tint; pretrained networks only.", _between(0, 1)
     ),
     "augment.dacnn": Field(False, "The five augmentations of DACNN's paper."),
 }

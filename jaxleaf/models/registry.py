@@ -10,16 +10,20 @@ from jaxleaf.core.errors import UserError
 from jaxleaf.core.fields import FIELDS
 from jaxleaf.models.alexnet import AlexNet, ZFNet
 from jaxleaf.models.dacnn import DACNN
+from jaxleaf.models.dinov2 import DINOv2
 from jaxleaf.models.horesnet import HOResNet
 from jaxleaf.models.inception import InceptionV3
 from jaxleaf.models.leafnet import LeafNet
 from jaxleaf.models.lenet import LeNet5
 from jaxleaf.models.network import Network
+from jaxleaf.models.resnet import ResNet
 
 NETWORKS: dict[str, type[Network]] = {
     "horesnet": HOResNet,
     "dacnn": DACNN,
     "leafnet": LeafNet,
+    "dinov2": DINOv2,
+    "resnet": ResNet,
     "lenet5": LeNet5,
     "alexnet": AlexNet,
     "zfnet": ZFNet,

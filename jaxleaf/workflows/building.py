@@ -1,8 +1,10 @@
 """From a split to a whole model: its weights, head, calibration and sense of novelty."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -11,31 +13,57 @@ from ml_collections import ConfigDict
 from jaxleaf.analysis.calibration import calibrate
 from jaxleaf.analysis.novelty import Novelty, Sample, fit_novelty, picture_traits
 from jaxleaf.core.config import network_options
+from jaxleaf.core.progress import say
 from jaxleaf.data.batches import Examples, Indices
 from jaxleaf.data.dataset import Dataset
 from jaxleaf.data.splits import Split
+from jaxleaf.data.views import ONLY_IN_VIEWS
 from jaxleaf.inference.heads import fit_head
 from jaxleaf.inference.model import Model, Readings
+from jaxleaf.models.backbone import Backbone
 from jaxleaf.models.network import Variables
-from jaxleaf.models.registry import build_network
-from jaxleaf.training.loop import Trained, fit
+from jaxleaf.models.pretrained import with_architecture
+from jaxleaf.training.checkpoints import Record
+from jaxleaf.training.hosts import failing_together
+from jaxleaf.training.loop import fit
 from jaxleaf.training.trainer import Start
+from jaxleaf.workflows.tuning import Shortcut, tune
 
 _PHOTOS_FOR_NOVELTY = 2400  # of each source, shared among its classes
 _LEAST_OF_A_CLASS = 50
 _LEAST_FOR_A_REGION = 10
 
 
+class Fitted(NamedTuple):
+    """A trained network, still without a head, a calibration or a sense of novelty."""
+
+    model: Model
+    step: int  # at which its weights were taken
+    history: list[Record]
+    shortcut: Shortcut | None
+
+
 def train_network(
     config: ConfigDict, dataset: Dataset, split: Split, given: Variables, folder: Path
-) -> Trained:
+) -> Fitted:
     """`given` are the weights to start from, if any."""
-    classes, size = len(dataset.classes), config.image_size
-    train = Examples.of(dataset, np.repeat(split.train, showings(dataset.origins[split.train])))
-    validation = Examples.of(dataset, split.validation)
-    network = build_network(config.network, network_options(config), classes)
-    start = Start(network, given, (size, size, 3))
-    return fit(config, classes, train, validation, folder, start=start)
+    with failing_together():
+        options = network_options(config)
+        options = options if given else with_architecture(config.network, options)
+    size, augmentation = config.image_size, config.augment.to_dict()
+    model = Model(config.network, options, dataset.classes, size, given, drawn=dataset.drawn)
+    train = np.repeat(split.train, showings(dataset.origins[split.train]))
+    if isinstance(model.network, Backbone):
+        trained, shortcut = tune(config, model, dataset, train, split.validation, folder)
+    else:
+        if unused := [name for name in ONLY_IN_VIEWS if augmentation[name]]:
+            say(f"Not used, as it is for pretrained networks: augment.{', '.join(unused)}.")
+            augmentation |= dict.fromkeys(unused, 0.0)
+        sides = Examples.of(dataset, train), Examples.of(dataset, split.validation)
+        start = Start(model.network, given, (size, size, 3))
+        trained, shortcut = fit(config, len(dataset.classes), *sides, folder, start=start), None
+    model = dataclasses.replace(model, variables=trained.variables, augmentation=augmentation)
+    return Fitted(model, trained.step, trained.history, shortcut)
 
 
 def showings(origins: Indices) -> Indices:
@@ -44,31 +72,28 @@ def showings(origins: Indices) -> Indices:
     return np.sqrt(sizes.max() / sizes).round().astype(int)
 
 
-def build_model(config: ConfigDict, dataset: Dataset, split: Split, trained: Trained) -> Model:
+def build_model(config: ConfigDict, dataset: Dataset, split: Split, fitted: Fitted) -> Model:
     """Uses the training and validation photos alone."""
-    model = Model(
-        config.network,
-        network_options(config),
-        dataset.classes,
-        config.image_size,
-        trained.variables,
-        augmentation=config.augment.to_dict(),
-        drawn=dataset.drawn,
-    )
+    model, shortcut = fitted.model, fitted.shortcut
+    read = shortcut.readings if shortcut else functools.partial(read_photos, model, dataset)
 
     def embed(indices: Indices) -> Float[np.ndarray, "photos features"]:
-        return read_photos(model, dataset, indices).embeddings
+        return read(indices).embeddings
 
     if config.head != "softmax":
         labels = dataset.labels[split.train]
         head = fit_head(config.head, embed(split.train), labels, config.seed, len(model.classes))
         model = dataclasses.replace(model, head=head)
 
-    checked = read_photos(model, dataset, split.validation)
+    # A head's logits are the model's own to compute.
+    validate = functools.partial(read_photos, model, dataset) if model.head else read
+    checked = validate(split.validation)
     leaves = np.unique(split.groups, return_inverse=True)[1][split.validation]
     truth = dataset.labels[split.validation]
     calibration = calibrate(checked.logits, truth, leaves, config.error_rate)
     novelty = _fit_novelty(dataset, split, checked, embed)
+    if shortcut:
+        shortcut.remove()
     return dataclasses.replace(model, calibration=calibration, novelty=novelty)
 
 

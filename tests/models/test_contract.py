@@ -22,7 +22,14 @@ SWITCHES = [
     ("dacnn", {"lrn": "none"}),
     ("dacnn", {"lrn": "k1"}),
     ("dacnn", {"lrn": "constant"}),
+    ("dinov2", {"tuned": 2}),
+    ("resnet", {"bottleneck": True, "tuned": 1}),
 ]
+# In place of the sizes that published weights would give.
+SHRUNK = {
+    "dinov2": {"width": 8, "depth": 2, "heads": 2, "detectors": 16},
+    "resnet": {"width": 8, "stages": (1, 1), "detectors": 16},
+}
 # Unoptimised code compiles in a fraction of the time, and these batches are tiny.
 QUICKLY = {"xla_backend_optimization_level": 0}
 # Compiling a gradient is slow, so for deeper networks, and for switches, it is only traced.
@@ -53,7 +60,7 @@ def reaches_the_result(function, params):
 
 @pytest.mark.parametrize(("name", "options"), [(name, {}) for name in NETWORKS] + SWITCHES, ids=str)
 def test_the_contract(name, options):
-    network = NETWORKS[name](num_classes=CLASSES, **options)
+    network = NETWORKS[name](num_classes=CLASSES, **SHRUNK.get(name, {}), **options)
     side = network.smallest_image
     network.check(side)
     pixels = np.random.default_rng(1).uniform(-1, 1, (3, side, side, 3))

@@ -4,6 +4,7 @@ import pytest
 
 from jaxleaf.core.errors import UserError
 from jaxleaf.models import pretrained
+from jaxleaf.models.hub import read_tensors
 from jaxleaf.models.inception import InceptionV3
 from jaxleaf.models.lenet import LeNet5
 
@@ -13,7 +14,7 @@ TIMM_LOGITS = [-1.0720, -0.1242, -0.9930, -0.2446, -1.3360, 0.6928, -0.3409, -0.
 
 def test_inception_v3_gives_timms_logits():
     try:
-        tensors = pretrained.download_weights(pretrained.INCEPTION_V3)
+        tensors = read_tensors(pretrained.INCEPTION_V3)
     except UserError as error:
         pytest.skip(str(error))
     image = np.random.RandomState(0).uniform(-1, 1, (1, 299, 299, 3)).astype(np.float32)

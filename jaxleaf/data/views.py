@@ -1,0 +1,72 @@
+"""The changed views of a photo that a pretrained network trains on, and how many there are."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Key, PRNGKeyArray, UInt8
+from ml_collections import ConfigDict
+
+from jaxleaf.data.augment import augment
+from jaxleaf.data.batches import Indices
+
+Image = Float[Array, "size size 3"]  # in [0, 1]
+
+ONLY_IN_VIEWS = ("colour",)  # of the fields of `augment`
+
+_VIEWS_OF_A_THOUSAND = 2000
+_MOST_OF_A_PHOTO = 16
+_LUMA = np.array([[[0.299, 0.587, 0.114]]], np.float32)
+
+
+class Views(NamedTuple):
+    """Each of the photos as it is, then the changed views."""
+
+    plain: Indices  # sorted
+    changed: Indices
+
+    @property
+    def photos(self) -> Indices:
+        return np.concatenate(self)
+
+    def rows_of_plain(self, photos: Indices) -> Indices:
+        return np.searchsorted(self.plain, photos)
+
+    def rows_for_training(self, train: Indices) -> Indices:
+        changed = len(self.plain) + np.arange(len(self.changed))
+        return np.concatenate([self.rows_of_plain(train), changed])
+
+
+def plan_views(config: ConfigDict, train: Indices, validation: Indices) -> Views:
+    """A photo that stands in `train` several times gets as many times the changed views."""
+    # Views stand in for photos that are lacking: 8 times the photos get only twice the views.
+    automatic = round(_VIEWS_OF_A_THOUSAND * (len(train) / 1000) ** (1 / 3))
+    count = config.views * len(train) or min(automatic, _MOST_OF_A_PHOTO * len(train))
+    if config.steps:
+        count = min(count, config.steps * config.batch_size)
+    if not any(value for name, value in config.augment.items() if name != "full_at"):
+        count = 0
+    order = np.random.default_rng(config.seed).permutation(train)
+    return Views(np.union1d(train, validation), np.resize(order, count))
+
+
+def recolour(key: PRNGKeyArray, image: Image, strength: float) -> Image:
+    """Changes the saturation by up to e^strength, and each channel by a fifth of that."""
+    draws = jax.random.uniform(key, (1, 1, 4), minval=-strength, maxval=strength)
+    grey = (image * _LUMA).sum(axis=-1, keepdims=True)
+    return jnp.clip(
+        (grey + jnp.exp(draws[..., :1]) * (image - grey)) * jnp.exp(draws[..., 1:] / 5), 0, 1
+    )
+
+
+def change_views(
+    keys: Key[Array, "batch"], images: UInt8[Array, "batch size size 3"], settings: ConfigDict
+) -> Float[Array, "batch size size 3"]:
+    """Applies a config's `augment` section, with the fields that only views have. Gives [0, 1]."""
+
+    def change(key: PRNGKeyArray, pixels: UInt8[Array, "size size 3"]) -> Array:
+        image = recolour(jax.random.fold_in(key, 11), pixels / 255, settings.colour)
+        return jnp.round(255 * image).astype(jnp.uint8)
+
+    return augment(keys, jax.vmap(change)(keys, images), settings)
