@@ -48,7 +48,7 @@ class _LocalInfo(tfds.core.DatasetInfo):
 class LeafBuilder(tfds.core.ShardBasedBuilder):
     """A subclass gives its name, the texts below and `list_photos`."""
 
-    VERSION = tfds.core.Version("1.0.0")  # raise it when the reader's pixels or the index change
+    VERSION = tfds.core.Version("1.1.0")  # raise it when the reader's pixels or the index change
     DESCRIPTION: ClassVar[str]
     HOMEPAGE: ClassVar[str] = ""
     CITATION: ClassVar[str] = ""
