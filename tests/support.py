@@ -47,7 +47,7 @@ def tiny_flags(**changes):
 
 
 def start(*arguments, cwd=None, **environment):
-    """Starts `python main.py` on one CPU device."""
+    """Starts `python main.py` on the CPU."""
     return subprocess.Popen(
         [sys.executable, ROOT / "main.py", *map(str, arguments)],
         cwd=cwd,

@@ -147,8 +147,8 @@ class LeafBuilder(tfds.core.ShardBasedBuilder):
         self.data_dir_root.mkdir(parents=True, exist_ok=True)
         if needed > (free := shutil.disk_usage(self.data_dir_root).free):
             raise UserError(
-                f"At {self.image_size} px these photos need {needed / 1e9:,.1f} GB in "
-                f"{self.data_dir_root}, where {free / 1e9:,.1f} GB are free. Make room, choose a "
+                f"At {self.image_size} px these photos need {needed / 1e6:,.1f} MB in "
+                f"{self.data_dir_root}, where {free / 1e6:,.1f} MB are free. Make room, choose a "
                 "smaller image_size, or set JAXLEAF_CACHE to a folder on a larger disk."
             )
 

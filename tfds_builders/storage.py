@@ -1,5 +1,6 @@
 """How pixels lie in the ArrayRecord files: raw, so that reading a batch is little but a copy."""
 
+import contextlib
 import os
 import threading
 from collections.abc import Iterable, Sequence
@@ -27,10 +28,16 @@ class UncompressedWriter(ExampleWriter):
     def write(self, path: Any, examples: Iterable[tuple[Any, bytes]]) -> None:
         writer = ArrayRecordWriter(os.fspath(path), "group_size:1,uncompressed,max_parallelism:1")
         try:
-            for _, example in examples:
-                writer.write(example)
-        finally:
-            writer.close()
+            with contextlib.closing(writer):
+                for _, example in examples:
+                    writer.write(example)
+        except RuntimeError as error:
+            if writer.ok():
+                raise
+            cause = str(error).partition(";")[0]
+            raise UserError(
+                f"Cannot write {path} ({cause}). Make room, or choose another JAXLEAF_CACHE."
+            ) from error
 
 
 class PixelReader:

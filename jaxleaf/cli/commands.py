@@ -3,10 +3,7 @@
 Workflows are reached through the package's lazy exports, so that `--help` imports none of them.
 """
 
-import atexit
 import dataclasses
-import gc
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -37,9 +34,6 @@ class Command:
 def _predict(
     words: list[str], model: str, out: str | None = None, heatmaps: str | None = None
 ) -> str:
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin on our cores
-    atexit.register(gc.freeze)  # spares the last collections, which are slow over JAX's objects
-
     from jaxleaf.inference.answers import HEADER, table_text
     from jaxleaf.workflows.predict import predict_in_batches
 

@@ -1,5 +1,6 @@
 """The entry point: results to standard output, and failures as one message."""
 
+import atexit
 import gc
 import io
 import os
@@ -17,6 +18,8 @@ from jaxleaf.core.errors import Interrupted, UserError
 def main() -> None:
     # Importing and tracing make millions of objects, which the default rate looks over too often.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin on our cores
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
     if isinstance(sys.stdout, io.TextIOWrapper):

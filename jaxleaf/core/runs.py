@@ -21,11 +21,14 @@ CONFIG = "config.json"
 SPLIT = "split.csv"
 MODEL = "model"
 PREDICTIONS = "predictions.csv"
+MARKS = "marks.csv"  # each test photo's hash, group and result, for reports and comparisons
 REPORT = "report.html"
 LEFT_OUT = "left_out.csv"
 METRICS = "metrics.json"  # written after the model and the predictions, so it marks a finished run
 LOCK = ".lock"
-_WRITTEN_BY_TRAIN = {CONFIG, SPLIT, MODEL, PREDICTIONS, LEFT_OUT, METRICS, REPORT, "checkpoints"}
+_WRITTEN_BY_TRAIN = {
+    CONFIG, SPLIT, MODEL, PREDICTIONS, MARKS, LEFT_OUT, METRICS, REPORT, "checkpoints",
+}  # fmt: skip
 
 # Where the photos and the parent model lie, and how photos reach the devices, changes no result.
 _INCIDENTAL = {
@@ -56,12 +59,15 @@ def default_run_folder(description: dict[str, Any]) -> Path:
 
 
 @contextlib.contextmanager
-def claimed(folder: Path) -> Iterator[None]:
+def claimed(folder: Path, flag: str = "--workdir") -> Iterator[None]:
     """Holds a run folder against other processes. The system lets go if this one is killed."""
+    if (folder / METRICS).is_file() and is_run(folder) and not os.access(folder, os.W_OK):
+        yield  # a finished run is only read
+        return
     is_new = not folder.exists()
     if not is_new and not (folder / CONFIG).is_file() and not _is_empty(folder):
-        raise UserError(f"{folder} holds something other than a run. Choose a new --workdir.")
-    _require_writable(folder, "--workdir")
+        raise UserError(f"{folder} holds something other than a run. Choose a new {flag}.")
+    _require_writable(folder, flag)
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / LOCK)
     try:
@@ -69,7 +75,7 @@ def claimed(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise UserError(
             f"{folder} is busy: another process is training in it. "
-            "Wait for that one, or choose another --workdir."
+            f"Wait for that one, or choose another {flag}."
         ) from None
     try:
         yield
@@ -85,13 +91,13 @@ def _is_empty(folder: Path) -> bool:
     return folder.is_dir() and all(path.name in harmless for path in folder.iterdir())
 
 
-def require_same_run(folder: Path, description: dict[str, Any]) -> None:
+def require_same_run(folder: Path, description: dict[str, Any], flag: str = "--workdir") -> None:
     """Refuses a folder that holds a run of another config, or of other photos."""
     try:
         stored = _identity(read_json(folder / CONFIG))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UserError(
-            f"{folder / CONFIG} does not describe a jaxleaf run. Choose a new --workdir."
+            f"{folder / CONFIG} does not describe a jaxleaf run. Choose a new {flag}."
         ) from None
     wanted = _identity(description)
     changes = [
@@ -102,7 +108,7 @@ def require_same_run(folder: Path, description: dict[str, Any]) -> None:
     ]
     if changes:
         raise UserError(
-            f"{folder} holds another run: {'; '.join(changes[:3])}. Choose a new --workdir."
+            f"{folder} holds another run: {'; '.join(changes[:3])}. Choose a new {flag}."
         )
 
 

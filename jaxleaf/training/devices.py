@@ -36,10 +36,14 @@ class Devices:
         return cls(Mesh(np.array(devices), (AXIS,)), parallel)
 
     @classmethod
-    def for_batch(cls, batch_size: int, parallel: str = "jit") -> "Devices":
-        """Returns all devices or, on one host, as many as divide the batch evenly."""
+    def for_batch(cls, batch_size: int, parallel: str = "jit", per_core: bool = True) -> "Devices":
+        """Returns all devices or, on one host, as many as divide the batch evenly.
+
+        With `per_core`, a lone CPU device gives way to one for each core.
+        """
         devices = jax.devices()
-        if len(devices) == 1 and devices[0].platform == "cpu" and not _cpu_devices_are_chosen():
+        lone_cpu = len(devices) == 1 and devices[0].platform == "cpu"
+        if per_core and lone_cpu and jax.config.values["jax_num_cpu_devices"] < 1:
             devices = _device_per_core()[: max(batch_size // _LEAST_SHARE_OF_A_CORE, 1)]
         count = max(n for n in range(1, len(devices) + 1) if batch_size % n == 0)
         if count < len(devices) and jax.process_count() > 1:
@@ -127,10 +131,6 @@ class Devices:
             return pmapped(*arguments[:shared], *shares)
 
         return with_device_axis
-
-
-def _cpu_devices_are_chosen() -> bool:
-    return jax.config.values["jax_num_cpu_devices"] > 0
 
 
 @functools.cache

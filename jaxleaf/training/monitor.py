@@ -3,7 +3,8 @@
 import time
 from pathlib import Path
 
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
 
 from jaxleaf.core.progress import progress_bar
 from jaxleaf.training.checkpoints import Record
@@ -18,8 +19,13 @@ class Monitor:
     def __init__(self, folder: Path, start: int, steps: int, batch_size: int) -> None:
         main = is_main_process()
         self._batch_size = batch_size
-        # Steps that were taken after the checkpoint are taken again, so their scalars are dropped.
-        self._writer = SummaryWriter(str(folder), purge_step=start + 1) if main else None
+        self._writer = None
+        if main:
+            folder.mkdir(parents=True, exist_ok=True)
+            # Not `SummaryWriter`, whose thread dies on a full disk and leaves the run waiting.
+            self._writer = EventsWriter(str(folder / "events"))
+            # Steps after the checkpoint are taken again, so TensorBoard must drop their scalars.
+            self._writer.write_event(Event(step=start + 1, session_log={"status": "START"}))
         self._bar = progress_bar("Training", steps, "step", initial=start, disable=not main)
         self._step = start
         self._losses: list[float] = []
@@ -52,8 +58,9 @@ class Monitor:
 
     def _write(self, scalars: Record) -> None:
         if self._writer:
-            for name, value in scalars.items():
-                self._writer.add_scalar(name, value, self._step)
+            summary = {"value": [{"tag": tag, "simple_value": x} for tag, x in scalars.items()]}
+            self._writer.write_event(Event(wall_time=time.time(), step=self._step, summary=summary))
+            self._writer.flush()
 
     def close(self) -> None:
         self._bar.close()

@@ -107,7 +107,7 @@ def run_study(config: ConfigDict, trace: Path | None = None) -> Study:
         config: a checked config.
         trace: a folder for a profile of the config's own setting.
     """
-    usual = Devices.for_batch(config.batch_size, config.parallel)
+    usual = Devices.for_batch(config.batch_size, config.parallel, per_core=False)
     precision = np.dtype(usual.dtype(config.precision)).name
     own = Setting(usual.count, config.batch_size, precision, config.parallel)
     experiments = plan_experiments(own, jax.local_device_count(), jax.process_count(), usual.on_cpu)

@@ -6,7 +6,6 @@ import platform
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 from ml_collections import ConfigDict
 
 from jaxleaf import __version__
@@ -17,6 +16,7 @@ from jaxleaf.data.dataset import Dataset, join_datasets, open_dataset
 from jaxleaf.data.splits import Split, split_dataset
 from jaxleaf.inference.storage import load
 from jaxleaf.models.registry import build_network, check_sections
+from jaxleaf.training.devices import Devices
 from jaxleaf.workflows.lineage import weights_digest
 
 _LIBRARIES = (
@@ -89,5 +89,7 @@ def describe_run(config: ConfigDict, dataset: Dataset, fold: int | None = None) 
             "python": platform.python_version(),
             **{name: importlib.metadata.version(name) for name in _LIBRARIES},
         },
-        "devices": [device.device_kind for device in jax.devices()],
+        "devices": [
+            device.device_kind for device in Devices.for_batch(config.batch_size).mesh.devices
+        ],
     }

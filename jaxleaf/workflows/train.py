@@ -92,7 +92,7 @@ def _claimed(folder: Path) -> Iterator[Path]:
     folder = folder.expanduser()
     with contextlib.ExitStack() as stack:
         on_main_process(lambda: stack.enter_context(runs.claimed(folder)))
-        if on_any_host(not (folder / runs.LOCK).exists())[0]:
+        if on_any_host(not any((folder / name).exists() for name in (runs.LOCK, runs.METRICS)))[0]:
             raise UserError(f"Not every host sees {folder}. Give a --workdir that they all share.")
         yield folder
 

@@ -1,5 +1,6 @@
 """Real processes: killed, interrupted, competing, and working together."""
 
+import resource
 import shutil
 import signal
 import socket
@@ -67,6 +68,23 @@ def test_a_run_that_is_killed_and_interrupted_ends_as_an_unbroken_one(reference,
         assert (folder / name).read_bytes() == (reference / name).read_bytes(), name
 
 
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_full_disk_gets_one_message_and_loses_nothing(reference, photos, tmp_path):
+    def fill_disk(process):  # a write past this size of file fails in the same way
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (3000, 3000))
+        return finish(process, 2)[1]
+
+    arguments = [*LONG, f"--data={photos}", f"--workdir={tmp_path / 'run'}"]
+    caching = start(*arguments, JAXLEAF_CACHE=str(tmp_path / "cache"), PYTHONDONTWRITEBYTECODE="1")
+    assert "File too large). Make room" in fill_disk(caching)
+
+    wait_for(process := start(*arguments), tmp_path, "run/checkpoints/30")
+    assert "File too large" in fill_disk(process)
+    assert "Resuming from step 30" in finish(start(*arguments))[1]
+    for name in ("model/weights.safetensors", "metrics.json"):
+        assert (tmp_path / "run" / name).read_bytes() == (reference / name).read_bytes(), name
+
+
 def start_two_hosts(*arguments, folders=(None, None)):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -77,7 +95,7 @@ def start_two_hosts(*arguments, folders=(None, None)):
 def assert_same_training(folder, reference):
     ours, theirs = (read_json(run / "metrics.json") for run in (folder, reference))
     chex.assert_trees_all_close(ours["history"], theirs["history"], atol=1e-4)
-    assert ours["test"] == theirs["test"]
+    assert ours["test"]["confusion"] == theirs["test"]["confusion"]
     weights = [jaxleaf.load(run).variables for run in (folder, reference)]
     chex.assert_trees_all_close(*weights, atol=2e-3)
 

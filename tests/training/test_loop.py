@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 
 import chex
@@ -105,13 +106,25 @@ def test_a_run_under_a_name_with_brackets_resumes(tmp_path):
     assert len(fit_tiny((tmp_path / "plain").rename(tmp_path / "trial [2]")).history) == 3
 
 
-def test_a_damaged_checkpoint_is_named(tmp_path):
-    with pytest.raises(Interrupted):
-        fit_tiny(tmp_path, observe=interrupt_at(20))
-    for file in (tmp_path / "checkpoints").rglob("d/*"):
+def _spoil_arrays(checkpoint):
+    for file in checkpoint.rglob("d/*"):
         file.write_bytes(b"junk")
-    with pytest.raises(UserError, match="checkpoint of step 20 cannot be read"):
+
+
+def _change_a_number(checkpoint):
+    file = checkpoint / "notes" / "metadata"
+    file.write_text(file.read_text().replace('"step": 20', '"step": 21'))
+
+
+@pytest.mark.parametrize("damage", [_spoil_arrays, _change_a_number])
+def test_a_damaged_checkpoint_is_named_and_the_one_before_it_goes_on(tmp_path, damage):
+    with pytest.raises(Interrupted):
+        fit_tiny(tmp_path, observe=interrupt_at(40))
+    damage(newest := tmp_path / "checkpoints" / "40")
+    with pytest.raises(UserError, match=r"step 40 cannot be read.*40 to go on from step 20"):
         fit_tiny(tmp_path)
+    shutil.rmtree(newest)
+    assert [record["step"] for record in fit_tiny(tmp_path).history] == [20, 40, 60]
 
 
 def test_a_focused_run_resumes_exactly_from_the_middle_of_a_round(tmp_path):

@@ -74,16 +74,17 @@ def finished_study(
     first = trials[0].config
     dataset_at = functools.cache(functools.partial(open_dataset, first.data.source))
     with contextlib.ExitStack() as stack:
-        with _speaking_of_out():
-            # A named folder is claimed before the slow work, so that a refusal comes at once.
-            if out is not None:
-                stack.enter_context(runs.claimed(folder := Path(out).expanduser()))
-            dataset = dataset_at(first.image_size)
-            description = _describe(f"reproduce-{paper}-{budget}", limits, trials, dataset)
-            if out is None:
-                stack.enter_context(runs.claimed(folder := runs.default_run_folder(description)))
-            if (folder / runs.CONFIG).exists():
-                runs.require_same_run(folder, description)
+        # A named folder is claimed before the slow work, so that a refusal comes at once.
+        if out is not None:
+            stack.enter_context(runs.claimed(folder := Path(out).expanduser(), "--out"))
+        dataset = dataset_at(first.image_size)
+        description = _describe(f"reproduce-{paper}-{budget}", limits, trials, dataset)
+        if out is None:
+            stack.enter_context(
+                runs.claimed(folder := runs.default_run_folder(description), "--out")
+            )
+        if (folder / runs.CONFIG).exists():
+            runs.require_same_run(folder, description, "--out")
 
         if not (folder / _SPLITS).exists():
             splits = Splits.make(first, dataset, limits.most_photos)
@@ -111,12 +112,3 @@ def _describe(name: str, budget: Budget, trials: list[Trial], dataset: Dataset) 
         del config["data"]["source"]  # the fingerprint tells the photos, wherever they lie
     study = {"name": name, "most_photos": budget.most_photos, "trials": configs}
     return {**describe_run(trials[0].config, dataset), "config": study}
-
-
-@contextlib.contextmanager
-def _speaking_of_out() -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        error.args = (str(error).replace("--workdir", "--out"),)
-        raise
