@@ -23,16 +23,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from PIL import Image
 from tensorboardX.proto.event_pb2 import Event
 
+from benchmarks.photos import write_photos
 from benchmarks.processes import MAIN, measure
-from jaxleaf.core.files import replacing
-from jaxleaf.core.progress import progress_bar
 
 RUNS = ("cold", "streamed", "resident")
-TINTS = {"blight": (150, 110, 60), "healthy": (70, 150, 70), "mildew": (160, 170, 150)}
 WARM_UP = 40  # steps; the first of them compiles
 
 
@@ -40,20 +36,6 @@ class Measured(NamedTuple):
     peak_bytes: int
     images_per_second: float
     seconds: float
-
-
-def write_photos(folder: Path, count: int) -> None:
-    """Writes small JPEGs, each a tint under a random texture of its own, so that none is a copy."""
-    rng, labels = np.random.default_rng(0), list(TINTS)
-    with replacing(folder) as draft, progress_bar("Writing photos", count, " photos") as bar:
-        for label in labels:
-            (draft / label).mkdir(parents=True)
-        for number in range(count):
-            label = labels[number % len(labels)]
-            texture = (TINTS[label] + rng.integers(-60, 61, (16, 16, 1))).astype(np.uint8)
-            photo = Image.fromarray(texture).resize((64, 64), Image.Resampling.BILINEAR)
-            photo.save(draft / label / f"IMG_{number:06}.jpg")
-            bar.update()
 
 
 def drop_from_page_cache(folder: Path) -> None:
