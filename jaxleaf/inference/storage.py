@@ -1,6 +1,7 @@
 """The `model/` folder: all that prediction needs, with no pickle and no code."""
 
 import contextlib
+import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -59,12 +60,14 @@ def save_model(folder: Path, model: Model, seen: dict[str, Seen]) -> None:
     if model.novelty:
         trees[_NOVELTY] = model.novelty._asdict()
     with replacing(folder) as draft:
-        write_json(draft / _DESCRIPTION, description)
+        draft.mkdir()
         for name, tree in trees.items():
             flat = traverse_util.flatten_dict(tree, sep="/")
             (draft / name).write_bytes(safetensors.save(jax.tree.map(np.ascontiguousarray, flat)))
         if model.head:
             model.head.save(draft / _HEAD)
+        checksums = {name: _checksum((draft / name).read_bytes()) for name in trees}
+        write_json(draft / _DESCRIPTION, description | {"sha256": checksums})
 
 
 def find_model(path: PathLike) -> Path:
@@ -117,8 +120,18 @@ def load_seen(path: PathLike) -> dict[str, Seen]:
 
 
 def _read_tree(file: Path) -> dict:
+    """Safetensors has no checksum, and damaged weights would answer without complaint."""
+    with _reading(description := file.with_name(_DESCRIPTION)):
+        checksums = dict(read_json(description)).get("sha256")  # the first models have none
     with _reading(file):
-        return traverse_util.unflatten_dict(safetensors.load(file.read_bytes()), sep="/")
+        content = file.read_bytes()
+        if checksums and checksums[file.name] != _checksum(content):
+            raise ValueError(f"its checksum is not the one in {_DESCRIPTION}")
+        return traverse_util.unflatten_dict(safetensors.load(content), sep="/")
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 @contextlib.contextmanager

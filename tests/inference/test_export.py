@@ -20,11 +20,11 @@ from jaxleaf.inference.exported import OnnxModel, start_session
 from jaxleaf.inference.heads import fit_head
 from jaxleaf.inference.model import Model
 from jaxleaf.models.registry import NETWORKS, build_network
-from tests.models.test_contract import random_variables
+from tests.models.test_contract import SHRUNK, random_variables
 from tests.support import ROOT, finish, start
 
 # The same layers as by default, with fewer weights.
-NARROW = {"alexnet": {"dense": 16}, "zfnet": {"dense": 16}}
+NARROW = SHRUNK | {"alexnet": {"dense": 16}, "zfnet": {"dense": 16}}
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def file(run, tmp_path_factory):
 def test_every_network_answers_as_in_jax(name):
     options = NARROW.get(name, {})
     network = build_network(name, options, num_classes=3)
-    size = max(network.smallest_image, 32)
+    size = network.smallest_image * (2 if network.smallest_image < 32 else 1)
     shapes = jax.eval_shape(network.init, jax.random.key(0), np.zeros((1, size, size, 3), "f"))
     variables = random_variables(shapes)
     model = Model(name, options, ("a", "b", "c"), size, variables, calibration=Calibration(3.0))

@@ -6,6 +6,7 @@ from PIL import Image
 
 import jaxleaf
 from jaxleaf.core.files import read_json, write_json
+from jaxleaf.inference.storage import load_seen
 from tests.support import read_rows
 
 
@@ -38,6 +39,18 @@ def test_a_cut_file_is_named(copy, name):
     (copy / name).write_bytes((copy / name).read_bytes()[:100])
     with pytest.raises(jaxleaf.UserError, match=f"{name} is missing or damaged"):
         jaxleaf.load(copy)
+
+
+@pytest.mark.parametrize(
+    ("name", "read"), [("weights", jaxleaf.load), ("novelty", jaxleaf.load), ("photos", load_seen)]
+)
+def test_a_flipped_bit_is_noticed(copy, name, read):
+    file = copy / f"{name}.safetensors"
+    content = bytearray(file.read_bytes())
+    content[-5] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(jaxleaf.UserError, match=f"{file.name} is missing or damaged .*checksum"):
+        read(copy)
 
 
 @pytest.mark.parametrize(
