@@ -3,7 +3,7 @@
 import abc
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -86,7 +86,7 @@ class Classifier(abc.ABC):
             float(novelty),
         )
 
-    def _answers(self, chunk: list[tuple[str, _Read | Future[_Read]]]) -> list[Prediction]:
+    def _answers(self, chunk: Sequence[tuple[str, _Read | Future[_Read]]]) -> list[Prediction]:
         # From the last, so that this thread wakes once, not for each photo.
         read = [x.result() if isinstance(x, Future) else x for _, x in reversed(chunk)][::-1]
         images = [image for image in read if not isinstance(image, str)]

@@ -52,13 +52,13 @@ def to_onnx(model: Model) -> bytes:
         with plain_forms(), nn.intercept_methods(_as_in_flax):
             return model.scores_of(read(model.network, model.variables, images))
 
-    graph = Graph()
+    graph, classes = Graph(), len(model.classes)
     results = graph.lower(scores, _resized(graph, model.image_size), np.uint8)
     for name, result in zip(Scores._fields, results, strict=True):
         graph.node("Identity", result, name=name)
     outputs = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-        for name, shape in Scores(["batch", len(model.classes)], ["batch"])._asdict().items()  # type: ignore[arg-type]
+        helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, ["batch", classes]),
+        helper.make_tensor_value_info("novelty", TensorProto.FLOAT, ["batch"]),
     ]
     file = _simplified(_model_of(graph, outputs))
     helper.set_model_props(file, metadata_of(model))
@@ -87,7 +87,7 @@ def check_onnx(content: bytes, model: Model) -> float:
     theirs = Scores(*map(np.concatenate, zip(*map(exported.scores, batches), strict=True)))
     # In logarithms, since a confident model's other probabilities are all close to 0.
     logs = [np.log(x.probabilities + _LEAST_PROBABILITY) for x in (ours, theirs)]
-    _require("probabilities", np.isclose(*logs, rtol=0, atol=_TOLERANCE))
+    _require("probabilities", np.abs(logs[0] - logs[1]) <= _TOLERANCE)
     _require("novelty scores", np.isclose(ours.novelty, theirs.novelty, _TOLERANCE, _TOLERANCE))
     return float(np.abs(ours.probabilities - theirs.probabilities).max())
 
@@ -104,7 +104,7 @@ def _pictures(count: int, height: int, width: int) -> UInt8[np.ndarray, "count h
     """Blotches of colour with some grain, as a photo has."""
     rng = np.random.default_rng(height)
     blotches = [Image.fromarray(x) for x in rng.integers(30, 226, (count, 5, 7, 3), np.uint8)]
-    smooth = np.stack([x.resize((width, height), Image.Resampling.BILINEAR) for x in blotches])
+    smooth = np.array([x.resize((width, height), Image.Resampling.BILINEAR) for x in blotches])
     return (smooth + rng.integers(-15, 16, smooth.shape)).astype(np.uint8)
 
 

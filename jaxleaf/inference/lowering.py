@@ -84,7 +84,8 @@ class Graph:
         values.update(zip(jaxpr.invars, arguments, strict=True))
 
         def read(x: Any) -> Value:
-            return np.asarray(x.val, x.aval.dtype) if isinstance(x, Literal) else values[x]
+            kind: Any = x.aval
+            return np.asarray(x.val, kind.dtype) if isinstance(x, Literal) else values[x]
 
         for equation in jaxpr.eqns:
             results = self._equation(equation, [read(x) for x in equation.invars])
@@ -240,15 +241,16 @@ def _pool(operator: str, g: Graph, x: Value, **params: Any) -> Value:
     others = {*window[::3], *strides[::3], *params["base_dilation"], *params["window_dilation"]}
     if len(window) != 4 or others != {1}:
         raise _unsupported("a pool that is not over the rows and columns of a map")
+    counting: dict[str, Any] = {"count_include_pad": 1} if operator == "AveragePool" else {}
     y = g.node(
         operator,
         _transposed(g, x, _TO_CHANNELS_FIRST),
         kernel_shape=window[1:3],
         strides=strides[1:3],
         pads=np.ravel(params["padding"][1:3], "F").tolist(),
-        **({"count_include_pad": 1} if operator == "AveragePool" else {}),
+        **counting,
     )
-    if operator == "AveragePool":  # JAX's window gives the sum
+    if counting:  # JAX's window gives the sum
         y = g.node("Mul", y, _number(math.prod(window), params["result"]))
     return _transposed(g, y, _TO_CHANNELS_LAST)
 

@@ -2,14 +2,16 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from flax import linen as nn
 from jaxtyping import Array, Float, UInt8
 
 from jaxleaf.analysis.calibration import Calibration, probabilities_of
-from jaxleaf.analysis.novelty import Novelty, novelty_scores, picture_traits
+from jaxleaf.analysis.novelty import Novelty, novelty_scores, picture_traits, profiles_of
 from jaxleaf.inference.classifier import Classifier, Pixels, Scores
 from jaxleaf.inference.heads import Head
 from jaxleaf.models.compilation import use_compilation_cache
@@ -20,6 +22,7 @@ from jaxleaf.models.registry import build_network
 # depend on how many others came with it. Large photos go few at a time, so one alone is quick.
 _PIXELS_IN_A_BATCH = 2**17
 _MOST_IN_A_BATCH = 32
+_MOST_PROFILED_CHANNELS = 1024
 _LEAST_SHARE = 1e-3  # a head may give a class none, which has no logarithm
 
 
@@ -28,6 +31,7 @@ class Readings(NamedTuple):
 
     embeddings: Float[Any, "photos features"]
     logits: Float[Any, "photos classes"]
+    profiles: Float[Any, "photos _profile"]
     traits: Float[Any, "photos traits"]
 
 
@@ -64,11 +68,11 @@ class Model(Classifier):
 
     def scores_of(self, readings: Readings) -> Scores:
         """Takes NumPy's arrays or, with the softmax head, JAX's."""
-        embeddings, logits, traits = readings
+        _, logits, profiles, traits = readings
         probabilities = probabilities_of(logits, self.calibration.temperature)
         if self.novelty is None:
             return Scores(probabilities, logits.__array_namespace__().zeros(len(logits)))
-        return Scores(probabilities, novelty_scores(self.novelty, embeddings, traits))
+        return Scores(probabilities, novelty_scores(self.novelty, profiles, traits))
 
     def readings(self, images: Pixels) -> Readings:
         """For images that `preprocess` has made. The logits are the head's, if there is one."""
@@ -92,14 +96,25 @@ def read(
     network: Network, variables: Variables, images: UInt8[Any, "batch size size 3"]
 ) -> Readings:
     """Given NumPy's images, NumPy finds the traits: XLA is no quicker, and compiles for long."""
-    return Readings(*_run(network, variables, images), picture_traits(images))
+    embeddings, logits = _run(network, variables, images)
+    return Readings(embeddings, logits, picture_traits(images))
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _run(
     network: Network, variables: Variables, images: UInt8[Array, "batch size size 3"]
-) -> tuple[Embedding, Logits]:
+) -> tuple[Embedding, Logits, Float[Array, "batch _profile"]]:
+    means = []
+
+    def note(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        output = call(*args, **kwargs)
+        if len(context.module.path) == 1 and getattr(output, "ndim", 0) == 4:
+            means.append(output.mean(axis=(1, 2)))
+        return output
+
     # A GPU or TPU would otherwise round the products' inputs, and answer unlike a CPU.
-    with jax.default_matmul_precision("highest"):
+    with jax.default_matmul_precision("highest"), nn.intercept_methods(note):
         outputs = infer(network, variables, images)
-    return outputs.embedding, outputs.logits
+    means = [x for number, x in enumerate(means) if number in network.profiled_layers]
+    fitting = np.cumsum([x.shape[1] for x in means]) <= _MOST_PROFILED_CHANNELS
+    return outputs.embedding, outputs.logits, profiles_of(outputs.embedding, means[: fitting.sum()])
