@@ -1,8 +1,8 @@
 """How unlike the training photos a picture is: a score that passes `THRESHOLD` if it is unknown.
 
-The score is the Mahalanobis distance of the normalised embedding from the nearest class (Lee et
-al. 2018; Müller and Hein 2025), over the distance within which `KEPT` of the validation photos lie.
-A network may map a blank frame or pure noise anywhere, so the picture's contrast is checked too.
+The score is the Mahalanobis distance of its profile from the nearest class (Lee et al. 2018), over
+the distance within which `KEPT` of the validation photos lie. A network may map a blank frame or
+pure noise anywhere, so the picture's contrast and grain are checked too.
 
 Scores are computed from NumPy's arrays or JAX's alike, so that an exported graph has the same ones.
 """
@@ -33,22 +33,31 @@ class Novelty(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """One source's embeddings."""
+    """One source's profiles."""
 
     train: Points
     labels: Int[np.ndarray, "_photos"]
     validation: Points
 
 
-def novelty_scores(
-    novelty: Novelty,
-    embeddings: Float[Any, "batch features"],
-    traits: Float[Any, "batch traits"],
-) -> Float[Any, "batch"]:
+def profiles_of(
+    embeddings: Float[Any, "batch _features"], layer_means: Sequence[Float[Any, "batch _channels"]]
+) -> Float[Any, "batch _all"]:
+    """The normalised embedding (Müller and Hein 2025), and the mean of each channel of some layers.
+
+    Trained from scratch, an embedding keeps little but the class. The layers still tell the plant.
+    """
     xp = embeddings.__array_namespace__()
-    points = embeddings / xp.sqrt(xp.square(embeddings).sum(axis=1, keepdims=True) + 1e-12)
+    lengths = xp.sqrt(xp.square(embeddings).sum(axis=1, keepdims=True) + 1e-12)
+    return xp.concatenate([embeddings / lengths, *layer_means], axis=1)
+
+
+def novelty_scores(
+    novelty: Novelty, profiles: Float[Any, "batch features"], traits: Float[Any, "batch traits"]
+) -> Float[Any, "batch"]:
+    xp = profiles.__array_namespace__()
     nearest = [
-        xp.square((points @ whitening)[:, None] - centres[None]).sum(axis=2).min(axis=1)
+        xp.square((profiles @ whitening)[:, None] - centres[None]).sum(axis=2).min(axis=1)
         for whitening, centres in zip(novelty.whitenings, novelty.centres, strict=True)
     ]
     low, high = novelty.trait_limits[:1], novelty.trait_limits[1:]
@@ -78,18 +87,19 @@ def fit_novelty(samples: Sequence[Sample], traits: Float[np.ndarray, "photos tra
     most = max(len(centres) for _, centres in regions)
     # A stray blank frame among the training photos must not make all blank frames known.
     low, high = np.quantile(traits, [0.005, 0.995], axis=0)
+    above = np.full(2, _TRAIT_MARGIN)
+    above[1] = np.clip(-high[1] / 2, 0.2, _TRAIT_MARGIN)  # halfway to pure noise, whose grain is 0
     return Novelty(
         np.array([whitening for whitening, _ in regions], np.float32),
         np.array([np.resize(x, (most, x.shape[1])) for _, x in regions], np.float32),
-        np.array([low - _TRAIT_MARGIN, high + _TRAIT_MARGIN], np.float32),
+        np.array([low - _TRAIT_MARGIN, high + above], np.float32),
     )
 
 
 def _fit_region(sample: Sample) -> tuple[Points, Points]:
-    train, validation = (
-        x / np.sqrt(np.square(x, dtype=float).sum(axis=1, keepdims=True) + 1e-12)
-        for x in (sample.train, sample.validation)
-    )
+    spread = sample.train.std(axis=0, dtype=float, keepdims=True)
+    spread += 0.05 * spread.mean() + 1e-9  # or a channel that is nearly dead would outweigh all
+    train, validation = sample.train / spread, sample.validation / spread
     whitening, centres = _gaussians(train, sample.labels)
     distances = np.sort(_distances(whitening, centres, validation))
     # A new photo falls within the k-th smallest of n distances with probability k / (n + 1).
@@ -98,7 +108,7 @@ def _fit_region(sample: Sample) -> tuple[Points, Points]:
     else:
         radius = _radius_from_few(distances, _held_out_distances(train, sample.labels))
     radius *= 1.001  # so that rounding does not put that photo outside
-    return whitening / radius, centres / radius
+    return whitening / spread.T / radius, centres / radius
 
 
 def _gaussians(points: Points, labels: Int[np.ndarray, "_photos"]) -> tuple[Points, Points]:

@@ -96,8 +96,8 @@ def read(
     network: Network, variables: Variables, images: UInt8[Any, "batch size size 3"]
 ) -> Readings:
     """Given NumPy's images, NumPy finds the traits: XLA is no quicker, and compiles for long."""
-    embeddings, logits = _run(network, variables, images)
-    return Readings(embeddings, logits, picture_traits(images))
+    embeddings, logits, profiles = _run(network, variables, images)
+    return Readings(embeddings, logits, profiles, picture_traits(images))
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -39,6 +39,7 @@ class Backbone(Network, kw_only=True):
 
     # Whether a CPU with bfloat16 instructions runs the frozen layers quicker in that type.
     gains_by_bfloat16 = False
+    profiled_layers = range(0)  # a pretrained embedding tells the plant by itself
 
     @property
     def blocks(self) -> int:

@@ -46,6 +46,8 @@ class Network(nn.Module, kw_only=True):
 
     # The side, in pixels, below which the feature map would be empty.
     smallest_image = 16
+    # The layers whose maps help to tell an unknown photo. The first ones would flag mere noise.
+    profiled_layers = range(2, 100)
 
     def trunk(self, images: Images, train: bool) -> FeatureMap:
         """Turns images, scaled to [-1, 1], into a feature map."""

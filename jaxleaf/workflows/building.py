@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from ml_collections import ConfigDict
 
 from jaxleaf.analysis.calibration import calibrate
-from jaxleaf.analysis.novelty import Novelty, Sample, fit_novelty, picture_traits
+from jaxleaf.analysis.novelty import Novelty, Sample, fit_novelty
 from jaxleaf.core.config import network_options
 from jaxleaf.core.progress import say
 from jaxleaf.data.batches import Examples, Indices
@@ -77,12 +76,9 @@ def build_model(config: ConfigDict, dataset: Dataset, split: Split, fitted: Fitt
     model, shortcut = fitted.model, fitted.shortcut
     read = shortcut.readings if shortcut else functools.partial(read_photos, model, dataset)
 
-    def embed(indices: Indices) -> Float[np.ndarray, "photos features"]:
-        return read(indices).embeddings
-
     if config.head != "softmax":
-        labels = dataset.labels[split.train]
-        head = fit_head(config.head, embed(split.train), labels, config.seed, len(model.classes))
+        embeddings, labels = read(split.train).embeddings, dataset.labels[split.train]
+        head = fit_head(config.head, embeddings, labels, config.seed, len(model.classes))
         model = dataclasses.replace(model, head=head)
 
     # A head's logits are the model's own to compute.
@@ -91,7 +87,7 @@ def build_model(config: ConfigDict, dataset: Dataset, split: Split, fitted: Fitt
     leaves = np.unique(split.groups, return_inverse=True)[1][split.validation]
     truth = dataset.labels[split.validation]
     calibration = calibrate(checked.logits, truth, leaves, config.error_rate)
-    novelty = _fit_novelty(dataset, split, checked, embed)
+    novelty = _fit_novelty(dataset, split, checked, read)
     if shortcut:
         shortcut.remove()
     return dataclasses.replace(model, calibration=calibration, novelty=novelty)
@@ -106,7 +102,7 @@ def _fit_novelty(
     dataset: Dataset,
     split: Split,
     checked: Readings,
-    embed: Callable[[Indices], Float[np.ndarray, "photos features"]],
+    read: Callable[[Indices], Readings],
 ) -> Novelty:
     sizes = np.bincount(dataset.origins[split.train], minlength=dataset.origins.max() + 1)
     regions = np.where(sizes < _LEAST_FOR_A_REGION, sizes.argmax(), np.arange(len(sizes)))
@@ -114,9 +110,10 @@ def _fit_novelty(
     samples, traits = [], [checked.traits]
     for region in np.unique(regions[split.train]):
         photos = _spread_over_classes(split.train[regions[split.train] == region], dataset.labels)
-        validation = checked.embeddings[regions[split.validation] == region]
-        samples.append(Sample(embed(photos), dataset.labels[photos], validation))
-        traits += map(picture_traits, Examples.of(dataset, photos).chunks())
+        validation = checked.profiles[regions[split.validation] == region]
+        learned = read(photos)
+        samples.append(Sample(learned.profiles, dataset.labels[photos], validation))
+        traits.append(learned.traits)
     return fit_novelty(samples, np.concatenate(traits))
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxleaf.analysis.novelty import picture_traits
+from jaxleaf.analysis.novelty import picture_traits, profiles_of
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import write_text
 from jaxleaf.core.progress import say
@@ -44,7 +44,8 @@ class Shortcut:
         for batch in np.resize(photos, (-(-len(photos) // _BATCH), _BATCH)):
             maps = self.maps.read(self.views.rows_of_plain(batch))
             _, embeddings, logits = jax.device_get(_infer(self.later, self.variables, maps))
-            parts.append((embeddings, logits, picture_traits(self.dataset.images(batch))))
+            traits = picture_traits(self.dataset.images(batch))
+            parts.append((embeddings, logits, profiles_of(embeddings, ()), traits))
         return Readings(*(np.concatenate(x)[: len(photos)] for x in zip(*parts, strict=True)))
 
     def remove(self) -> None:
