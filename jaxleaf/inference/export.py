@@ -49,8 +49,8 @@ def to_onnx(model: Model) -> bytes:
         raise UserError("One ONNX file holds 2 GB of weights at most. Choose a smaller network.")
 
     def scores(images: UInt8[Array, "batch size size 3"]) -> Scores:
-        with plain_forms(), nn.intercept_methods(_as_in_flax):
-            return model.scores_of(read(model.network, model.variables, images))
+        with plain_forms():
+            return model.scores_of(read(model.network, model.variables, images, _as_in_flax))
 
     graph, classes = Graph(), len(model.classes)
     results = graph.lower(scores, _resized(graph, model.image_size), np.uint8)

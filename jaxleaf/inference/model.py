@@ -93,16 +93,26 @@ class Model(Classifier):
 
 
 def read(
-    network: Network, variables: Variables, images: UInt8[Any, "batch size size 3"]
+    network: Network,
+    variables: Variables,
+    images: UInt8[Any, "batch size size 3"],
+    layers: Callable[..., Any] = lambda call, args, kwargs, _: call(*args, **kwargs),
 ) -> Readings:
-    """Given NumPy's images, NumPy finds the traits: XLA is no quicker, and compiles for long."""
-    embeddings, logits, profiles = _run(network, variables, images)
+    """Given NumPy's images, NumPy finds the traits: XLA is no quicker, and compiles for long.
+
+    Args:
+        layers: a Flax interceptor, which may compute a layer in another way.
+    """
+    embeddings, logits, profiles = _run(network, layers, variables, images)
     return Readings(embeddings, logits, profiles, picture_traits(images))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def _run(
-    network: Network, variables: Variables, images: UInt8[Array, "batch size size 3"]
+    network: Network,
+    layers: Callable[..., Any],
+    variables: Variables,
+    images: UInt8[Array, "batch size size 3"],
 ) -> tuple[Embedding, Logits, Float[Array, "batch _profile"]]:
     means = []
 
@@ -113,7 +123,11 @@ def _run(
         return output
 
     # A GPU or TPU would otherwise round the products' inputs, and answer unlike a CPU.
-    with jax.default_matmul_precision("highest"), nn.intercept_methods(note):
+    with (
+        jax.default_matmul_precision("highest"),
+        nn.intercept_methods(note),
+        nn.intercept_methods(layers),
+    ):
         outputs = infer(network, variables, images)
     means = [x for number, x in enumerate(means) if number in network.profiled_layers]
     fitting = np.cumsum([x.shape[1] for x in means]) <= _MOST_PROFILED_CHANNELS
