@@ -1,6 +1,5 @@
 """Where in a photo a network finds its evidence for a class, for any `Network`."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -49,8 +48,9 @@ def evidence(
         return (maps[layer] * weights).sum(axis=-1)
 
     heats = [nn.relu(sum(map(heat_of, layers))) for layers in scales]
-    heat = math.prod(jax.image.resize(x, heats[-1].shape, "linear") for x in heats)
-    return heat / jnp.maximum(heat.max(axis=(1, 2), keepdims=True), jnp.finfo(heat.dtype).tiny)
+    heat = jnp.stack([jax.image.resize(x, heats[-1].shape, "linear") for x in heats]).prod(axis=0)
+    strongest = jnp.maximum(heat.max(axis=(1, 2), keepdims=True), jnp.finfo(heat.dtype).tiny)
+    return jnp.clip(heat / strongest, 0, 1)
 
 
 def _run(

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 CONFIDENCE = 0.95
-_DRAWS = 4000
+_DRAWS = 10_000
 _TAIL = (1 - CONFIDENCE) / 2
 
 Groups = Int[np.ndarray, "photos"]

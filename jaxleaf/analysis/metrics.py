@@ -1,6 +1,6 @@
 """Scores of a classifier, from true and predicted class numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ def scores(
     }
 
 
-def with_intervals(estimates: dict[str, Interval | None]) -> dict[str, Any]:
+def with_intervals(estimates: Mapping[str, Interval | None]) -> dict[str, Any]:
     """Lays scores out as `metrics.json` does: each by its name, and again under "intervals"."""
     return {
         **{name: x and x.value for name, x in estimates.items()},

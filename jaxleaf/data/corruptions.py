@@ -1,21 +1,17 @@
 """Ways to spoil a photo, each at several levels, to see how a model's accuracy bears up."""
 
-import functools
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, UInt8
+from jaxtyping import Array, Float, UInt8
 from PIL import Image, ImageFilter
 
-from jaxleaf.data.noise import LEVELS, NOISES
-
-Levels = tuple[float, ...]
-Spoil = Callable[[Image.Image, Levels, int], Sequence[Image.Image]]  # the last is a seed
+from jaxleaf.data.noise import LEVELS, NOISES, gaussian, salt_and_pepper
 
 
 @dataclass(frozen=True)
@@ -30,10 +26,9 @@ class Corruption:
 
     title: str
     unit: str
-    levels: Levels
+    levels: tuple[float, ...]
     harmless: float
     taught_by: tuple[str, ...]
-    spoil: Spoil
 
     def was_trained_for(self, augmentation: Mapping[str, Any]) -> bool:
         return any(augmentation.get(field) for field in self.taught_by)
@@ -63,55 +58,52 @@ def _amplify(photo: Image.Image, *percents: float) -> Image.Image:
     return photo.point(tables.round().clip(0, 255).astype(int).ravel().tolist())
 
 
-def _at_each_level(change: Callable[[Image.Image, float], Image.Image]) -> Spoil:
-    return lambda photo, levels, seed: [change(photo, level) for level in levels]
-
-
-def _noise(kind: str) -> Spoil:
-    def spoil(photo: Image.Image, levels: Levels, seed: int) -> list[Image.Image]:
-        noisy = _add_noise(kind, levels, np.uint32(seed), np.asarray(photo))
-        return [Image.fromarray(pixels) for pixels in np.asarray(noisy)]
-
-    return spoil
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _add_noise(
-    kind: str, levels: Levels, seed: Any, pixels: UInt8[Array, "height width 3"]
-) -> UInt8[Array, "levels height width 3"]:
-    # One key for all levels: the numbers are drawn once, and luck does not bend a curve.
-    add = functools.partial(NOISES[kind], jax.random.key(seed), pixels / 255)
-    return (255 * jax.vmap(add)(jnp.array(levels))).round().astype(jnp.uint8)
-
-
 # Once a photo is shrunk, salt and pepper leaves much the same grain as `augment.noise` does.
 CORRUPTIONS = {
     "gaussian": Corruption(
-        "Gaussian noise", "variance, where white is 1", LEVELS, 0,
-        ("noise", "dacnn"), _noise("gaussian"),
+        "Gaussian noise", "variance, where white is 1", LEVELS, 0, ("noise", "dacnn")
     ),
     "salt_and_pepper": Corruption(
-        "Salt and pepper", "share of values replaced", LEVELS, 0,
-        ("noise",), _noise("salt_and_pepper"),
+        "Salt and pepper", "share of values replaced", LEVELS, 0, ("noise",)
     ),
     "hybrid": Corruption(
-        "Both noises", "variance, and share replaced", LEVELS, 0,
-        ("noise", "dacnn"), _noise("hybrid"),
+        "Hybrid noise", "variance, and share replaced", LEVELS, 0, ("noise", "dacnn")
     ),
-    "blur": Corruption(
-        "Blur", "standard deviation, pixels", (1, 2, 3, 4), 0,
-        ("dacnn",), _at_each_level(blur),
-    ),
-    "jpeg": Corruption(
-        "JPEG", "quality, of 100", (75, 50, 25, 10), 100,
-        (), _at_each_level(compress),
-    ),
+    "blur": Corruption("Blur", "standard deviation, pixels", (1, 2, 3, 4), 0, ("dacnn",)),
+    "jpeg": Corruption("JPEG", "quality, of 100", (75, 50, 25, 10), 100, ()),
     "brightness": Corruption(
-        "Brightness", "% darker or brighter", (-40, -20, 20, 40), 0,
-        ("lighting", "dacnn"), _at_each_level(brighten),
+        "Brightness", "% darker or brighter", (-40, -20, 20, 40), 0, ("lighting", "dacnn")
     ),
     "colour_cast": Corruption(
-        "Colour cast", "% more red and less blue", (-20, -10, 10, 20), 0,
-        ("colour", "dacnn"), _at_each_level(warm),
+        "Colour cast", "% more red and less blue", (-20, -10, 10, 20), 0, ("colour", "dacnn")
     ),
-}  # fmt: skip
+}
+_CHANGES = {"blur": blur, "jpeg": compress, "brightness": brighten, "colour_cast": warm}
+
+
+def spoil(photo: Image.Image, kinds: Collection[str], seed: int) -> Iterator[Image.Image]:
+    """Yields a copy of the photo for each level of each kind, in order."""
+    noisy = _add_noises(np.uint32(seed), np.asarray(photo)) if NOISES.keys() & kinds else {}
+    for kind in kinds:
+        if kind in noisy:
+            yield from map(Image.fromarray, np.asarray(noisy[kind]))
+        else:
+            yield from (_CHANGES[kind](photo, level) for level in CORRUPTIONS[kind].levels)
+
+
+@jax.jit
+def _add_noises(
+    seed: Any, pixels: UInt8[Array, "height width 3"]
+) -> dict[str, UInt8[Array, "levels height width 3"]]:
+    """All twelve share two draws. That is quick, and luck cannot bend a curve."""
+    first, second = jax.random.split(jax.random.key(seed))
+
+    def at(level: Float[Array, ""]) -> dict[str, Array]:
+        grainy = gaussian(first, pixels / 255, level)
+        dotted, both = jax.vmap(salt_and_pepper, (None, 0, None))(
+            second, jnp.stack([pixels / 255, grainy]), level
+        )
+        return {"gaussian": grainy, "salt_and_pepper": dotted, "hybrid": both}
+
+    noisy = jax.vmap(at)(jnp.array(LEVELS))
+    return jax.tree.map(lambda x: (255 * x).round().astype(jnp.uint8), noisy)

@@ -33,7 +33,7 @@ def heatmaps(model: Model, images: Pixels) -> Float[np.ndarray, "photos rows col
     batches = (np.arange(len(images) + -len(images) % size) % len(images)).reshape(-1, size)
     variables = model._on_device
     parts = [_evidence(model.network, variables, images[rows], labels[rows]) for rows in batches]
-    return np.concatenate(jax.device_get(parts))[: len(images)].clip(0, 1)
+    return np.concatenate(jax.device_get(parts))[: len(images)]
 
 
 def overlay(photo: Image.Image, heat: Float[np.ndarray, "rows columns"]) -> Image.Image:

@@ -38,4 +38,5 @@ def write_page(path: Path, template: str, **context: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters["data_uri"] = data_uri
-    write_text(path, environment.get_template(template).render(version=__version__, **context))
+    page = environment.get_template(template).render(version=__version__, **context)
+    write_text(path, page.encode(errors="replace").decode())  # a name may not be Unicode

@@ -106,15 +106,16 @@ def evaluate(
         raise UserError(f"No photo is left to score. {' '.join(notes)} Give other --data.")
     notes += scoring.note_unreadable(dataset.unreadable)
 
-    of_run = {}
+    leaky = False
     if data is None:
         groups = [photo.group for photo in dataset.photos]
         marks, answers = scoring.mark_photos(classifier, dataset, indices, groups)
         with contextlib.suppress(UserError):  # split.csv does not tell the sources apart
             sources = {mark.path: mark.source for mark in read_marks(place.parent)}
             marks = [mark._replace(source=sources.get(mark.path, mark.source)) for mark in marks]
-            of_run = read_json(place.parent / runs.METRICS)
-        notes += of_run.get("notes", [])
+        leaky = read_json(place.parent / runs.CONFIG)["config"]["data"]["split_by"] == "image"
+        with contextlib.suppress(FileNotFoundError):
+            notes += read_json(place.parent / runs.METRICS)["notes"]
     else:
         groups, _, (basis, *_) = group_by_leaf(dataset, given_sides(dataset.photos), "", 0)
         marks, answers = scoring.mark_photos(classifier, dataset, indices, groups)
@@ -128,7 +129,7 @@ def evaluate(
         "shortcuts": _shortcuts(dataset, indices, groups),
         **({"robustness": measure_robustness(classifier, marks)} if robustness else {}),
         "drawn": drawn,
-        "leaky": of_run.get("leaky", False),
+        "leaky": leaky,
         "left_out": {"unreadable": len(dataset.unreadable), **{e: counts[e] for e in _REASONS}},
         "unknown_classes": dict(unknown),
         "notes": list(dict.fromkeys(notes)),
@@ -144,9 +145,8 @@ def evaluate(
 def _default_folder(subject: dict[str, Any], robustness: bool) -> Path:
     """The same command finds the same folder, and any other keeps away from it."""
     digest = hashlib.sha256(ascii((subject, robustness)).encode()).hexdigest()[:8]
-    return Path(
-        "runs", f"evaluate-{subject['model']['name'][:40]}-{subject['data']['name']}-{digest}"
-    )
+    model, data = subject["model"]["name"][:40], subject["data"]["name"]
+    return Path("runs", f"evaluate-{model}-{data}-{digest}")
 
 
 def _own_split(run: Path, image_size: int) -> Dataset:

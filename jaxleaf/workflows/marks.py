@@ -12,8 +12,6 @@ from jaxleaf.core import runs
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import read_json, unguard_cell, write_csv
 
-MARKS = "marks.csv"
-
 
 class Mark(NamedTuple):
     path: str
@@ -35,7 +33,7 @@ def group_numbers(marks: Sequence[Mark]) -> Groups:
 
 
 def write_marks(folder: Path, marks: Sequence[Mark]) -> None:
-    write_csv(folder / MARKS, Mark._fields, marks)
+    write_csv(folder / runs.MARKS, Mark._fields, marks)
 
 
 def fold_folders(run: Path, count: int) -> list[Path]:
@@ -59,7 +57,7 @@ def scored_folders(results: runs.PathLike) -> list[Path]:
 
 def read_marks(results: runs.PathLike) -> list[Mark]:
     """Reads the marks of a run, of all its folds, or of an evaluation."""
-    return [mark for folder in scored_folders(results) for mark in _read(folder / MARKS)]
+    return [mark for folder in scored_folders(results) for mark in _read(folder / runs.MARKS)]
 
 
 def _read(path: Path) -> list[Mark]:

@@ -69,9 +69,8 @@ def report_on_evaluation(
 def _worth_a_look(marks: Sequence[Mark]) -> list[Mark]:
     ranked = sorted(marks, key=lambda mark: mark.confidence)
     mistakes = [mark for mark in reversed(ranked) if not mark.right][:_MOST_MISTAKES]
-    return (
-        mistakes + [mark for mark in ranked if mark.right][: max(_FEWEST_CASES - len(mistakes), 0)]
-    )
+    doubts = [mark for mark in ranked if mark.right]
+    return [*mistakes, *doubts][: max(len(mistakes), _FEWEST_CASES)]
 
 
 def _illustrate(marks: Sequence[Mark], model: Model | None) -> list[Case]:

@@ -1,6 +1,5 @@
 """`evaluate --robustness`: a model's accuracy on spoilt copies of its test photos."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,7 +11,7 @@ from jaxleaf.analysis.intervals import share
 from jaxleaf.analysis.metrics import with_intervals
 from jaxleaf.core.cores import usable_cores
 from jaxleaf.core.progress import progress_bar
-from jaxleaf.data.corruptions import CORRUPTIONS
+from jaxleaf.data.corruptions import CORRUPTIONS, spoil
 from jaxleaf.data.noise import PHOTO_SIDE
 from jaxleaf.inference.classifier import Pixels
 from jaxleaf.inference.model import Model
@@ -38,8 +37,7 @@ def measure_robustness(
 
     def versions(mark: Mark) -> Pixels:
         photo, seed = Image.fromarray(preprocess(mark.path, side)), int(mark.sha256[:8], 16)
-        spoilt = (copy for c in corruptions.values() for copy in c.spoil(photo, c.levels, seed))
-        return np.stack([resize(image, size) for image in itertools.chain([photo], spoilt)])
+        return np.stack([resize(x, size) for x in (photo, *spoil(photo, corruptions, seed))])
 
     right, ok, step = [], [], max(_PIXELS_AT_ONCE // size**2, 4)
     bar = progress_bar("Spoiling photos", len(marks), "photo")

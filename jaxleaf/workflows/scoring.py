@@ -63,9 +63,8 @@ def score_marks(marks: Sequence[Mark], classes: Sequence[str]) -> dict[str, Any]
     ok = status == "ok"
 
     test = scores(truth, named, groups, classes)
-    of_ok = with_intervals(
-        {"error_rate_of_ok": share(~right[ok], groups[ok]) if ok.any() else None}
-    )
+    errors = share(~right[ok], groups[ok]) if ok.any() else None
+    of_ok = with_intervals({"error_rate_of_ok": errors})
     test |= {
         **reliability(np.array([mark.confidence for mark in marks]), right),
         "statuses": {name: int((status == name).sum()) for name in _STATUSES},

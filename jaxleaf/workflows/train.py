@@ -22,9 +22,8 @@ from jaxleaf.inference.storage import Seen, load, load_seen, save_model
 from jaxleaf.photos.records import SPLITS
 from jaxleaf.reports.summary import describe
 from jaxleaf.training.hosts import failing_together, on_any_host, on_main_process, require_agreement
-from jaxleaf.training.loop import Trained
 from jaxleaf.workflows import scoring
-from jaxleaf.workflows.building import build_model, train_network
+from jaxleaf.workflows.building import Fitted, build_model, train_network
 from jaxleaf.workflows.lineage import (
     inherited_variables,
     note_photos,
@@ -149,7 +148,7 @@ def _finish(
     config: ConfigDict,
     dataset: Dataset,
     split: Split,
-    trained: Trained,
+    trained: Fitted,
     ancestors: dict[str, Seen],
     folder: Path,
 ) -> None:

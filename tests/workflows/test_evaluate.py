@@ -1,12 +1,25 @@
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 import jaxleaf
 from jaxleaf.core.cache import cache_folder
-from jaxleaf.core.files import read_json
+from jaxleaf.core.files import read_json, write_csv
+from jaxleaf.data.noise import LEVELS, NOISES
+from jaxleaf.inference.classifier import Scores
+from jaxleaf.inference.model import Model
+from jaxleaf.workflows.marks import read_marks
+from jaxleaf.workflows.robustness import measure_robustness
 from tests.support import COLOURS, TINY, read_rows, write_photos
+
+
+@pytest.fixture(autouse=True)
+def working_folder(tmp_path_factory, monkeypatch):
+    """Without `out`, results go under runs/."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("work"))
 
 
 def test_by_default_it_repeats_the_runs_own_score(run, tmp_path):
@@ -77,3 +90,54 @@ def test_another_programs_config_json_makes_no_run(run, photos, tmp_path):
     assert len(read_rows(tmp_path / "predictions.csv")) == 60
     with pytest.raises(jaxleaf.UserError, match="not a folder that can be written to"):
         jaxleaf.evaluate(run, out=tmp_path / "config.json")
+
+
+def test_without_out_each_evaluation_has_a_folder_of_its_own(run, tmp_path):
+    own, again = jaxleaf.evaluate(run), jaxleaf.evaluate(run.path / "model")
+    other = jaxleaf.evaluate(run, write_photos(tmp_path, each=2, seed=1))
+    assert own.path == again.path != other.path
+    assert sorted(Path("runs").glob("*/report.html")) == sorted(
+        result.path / "report.html" for result in (own, other)
+    )
+    assert str(own.path) in str(own)
+
+
+def test_given_groups_widen_the_interval_and_bar_a_training_leaf(run, tmp_path):
+    files = sorted(write_photos(tmp_path / "new", each=6, seed=1).glob("*/*"))
+    rows = [(file, file.parent.name, f"leaf {i // 3}") for i, file in enumerate(files)]
+    trained = next(row for row in read_rows(run.path / "split.csv") if row["split"] == "train")
+    rows.append((trained["path"], trained["label"], "leaf 0"))
+    write_csv(tmp_path / "table.csv", ("path", "label", "group"), rows)
+    metrics = jaxleaf.evaluate(run, tmp_path / "table.csv").metrics
+    assert (metrics["left_out"]["trained_on"], metrics["left_out"]["same_group"]) == (1, 3)
+    assert (metrics["test"]["count"], metrics["test"]["groups"]) == (15, 5)
+    assert metrics["test"]["intervals"]["accuracy"] == pytest.approx([0.025 ** (1 / 5), 1], 0.05)
+
+
+def test_robustness_gives_marked_curves_with_units(run):
+    result = jaxleaf.evaluate(run, robustness=True)
+    robustness = read_json(result.path / "metrics.json")["robustness"]
+    assert (robustness["side"], robustness["clean"]["accuracy"]) == (256, 1)
+    curves = robustness["curves"]
+    assert list(curves) == [*NOISES, "blur", "jpeg", "brightness", "colour_cast"]
+    assert tuple(point["level"] for point in curves["hybrid"]["points"]) == LEVELS
+    assert "JPEG (quality, of 100), kept out of training" in str(result)
+    assert curves["blur"]["unit"] in (result.path / "report.html").read_text(encoding="utf-8")
+
+
+def test_each_point_scores_its_own_copies_and_shrinking_hides_noise(run):
+    class SeesGrain(Model):  # names the first class, unless the input is grainy
+        def scores(self, images):
+            grainy = (images[..., 0].astype(int) - images[..., 1]).std(axis=(1, 2)) > 30
+            return Scores(np.eye(3)[grainy.astype(int)], np.zeros(len(images)))
+
+    model = SeesGrain("", {}, run.model.classes, 16, {})
+    marks = [mark for mark in read_marks(run) if mark.truth == "1"]
+
+    def curve(side):
+        points = measure_robustness(model, marks, ["gaussian"], side)["curves"]["gaussian"][
+            "points"
+        ]
+        return [point["accuracy"] for point in points]
+
+    assert (curve(None), curve(16)) == ([1, 1, 1, 1], [1, 0, 0, 0])

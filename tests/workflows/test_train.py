@@ -54,7 +54,7 @@ def test_unreadable_photos_are_listed_and_names_stay_text(tmp_path):
         str(photos / "叶" / "cut.jpg")
     ]
     assert {row["truth"] for row in read_rows(run.path / "predictions.csv")} == {"'=1+1", "叶"}
-    assert jaxleaf.evaluate(run).metrics["test"] == run.metrics["test"]
+    assert jaxleaf.evaluate(run, out=tmp_path / "out").metrics["test"] == run.metrics["test"]
 
 
 def test_folds_are_ordinary_runs_that_test_each_photo_once(photos, tmp_path):
@@ -62,7 +62,11 @@ def test_folds_are_ordinary_runs_that_test_each_photo_once(photos, tmp_path):
     folds = [tmp_path / f"fold-{k}" for k in (1, 2, 3)]
     tested = [row["path"] for fold in folds for row in read_rows(fold / "predictions.csv")]
     assert sorted(tested) == sorted(map(str, photos.glob("*/*")))
-    accuracies = [jaxleaf.evaluate(fold).metrics["test"]["accuracy"] for fold in folds]
+    again = [jaxleaf.evaluate(fold, out=tmp_path / f"of-{fold.name}") for fold in folds]
+    accuracies = [result.metrics["test"]["accuracy"] for result in again]
+    assert np.sum(run.metrics["test"]["confusion"]) == 60
+    assert all((folder / "report.html").is_file() for folder in (tmp_path, *folds))
+    assert jaxleaf.compare(run, again[0]).pairs[0].unshared == (60 - len(again[0].predictions), 0)
     assert run.metrics["test"]["accuracy"] == statistics.mean(accuracies)
     assert run.metrics["standard_deviation"]["accuracy"] == statistics.stdev(accuracies)
     with pytest.raises(jaxleaf.UserError, match="a run for each fold"):
@@ -90,3 +94,15 @@ def test_a_model_that_was_moved_away_is_made_again(run, photos, tmp_path):
     jaxleaf.train("dacnn", photos, copy, **TINY, seed=np.int64(0))
     weights = [(path / "model/weights.safetensors").read_bytes() for path in (copy, run.path)]
     assert weights[0] == weights[1]
+
+
+def test_each_of_several_sources_gets_its_accuracy(photos, tmp_path):
+    field = write_photos(tmp_path / "field", each=10, seed=1)
+    run = jaxleaf.train("dacnn", [photos, field], tmp_path / "run", **TINY)
+    answers = read_rows(run.path / "predictions.csv")
+    for source in map(str, (photos, field)):
+        right = [row["label"] == row["truth"] for row in answers if row["path"].startswith(source)]
+        scores = run.metrics["sources"][source]
+        assert (scores["count"], scores["accuracy"]) == (len(right), np.mean(right))
+        assert source in str(run)
+    assert jaxleaf.evaluate(run, out=tmp_path / "out").metrics["sources"] == run.metrics["sources"]
