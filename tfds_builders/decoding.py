@@ -37,11 +37,11 @@ def decode(listed: LabelledPhoto, root: str, size: int) -> Decoded | LeftOut:
             decoded = decode_photo(file)
             file.seek(0)
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        thumbnail = resize(decoded.image, THUMBNAIL_SIZE)
+        thumbnail = resize(decoded.picture, THUMBNAIL_SIZE)
         if size > REDUCED_SIDE:  # needs a finer decoding than the thumbnail's
             image = preprocess(listed.path, size)
         else:
-            image = thumbnail if size == THUMBNAIL_SIZE else resize(decoded.image, size)
+            image = thumbnail if size == THUMBNAIL_SIZE else resize(decoded.picture, size)
     except UnreadablePhotoError as error:
         return LeftOut(listed.path, error.reason)
     except OSError as error:
