@@ -18,7 +18,9 @@ def test_scores_equal_scikit_learns():
     assert (
         ours["confusion"] == reference.confusion_matrix(truth, predicted, labels=range(5)).tolist()
     )
-    each = reference.precision_recall_fscore_support(truth, predicted, labels=[0, 1, 2])
+    each = reference.precision_recall_fscore_support(
+        truth, predicted, labels=[0, 1, 2], average=None
+    )
     for name, values in zip(("precision", "recall", "f1", "count"), each, strict=True):
         assert [ours["per_class"][c][name] for c in "abc"] == pytest.approx(values)
     assert ours["per_class"]["a"]["specificity"] == reference.recall_score(truth > 0, predicted > 0)
