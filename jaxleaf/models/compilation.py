@@ -30,6 +30,13 @@ def plain_forms() -> Iterator[None]:
         _plain.reset(token)
 
 
+def cpu_effort(level: int) -> dict[str, int] | None:
+    """The `compiler_options` for so much optimisation on a CPU, unless XLA_FLAGS has chosen."""
+    option = "xla_backend_optimization_level"
+    chosen = option in os.environ.get("XLA_FLAGS", "")
+    return {option: level} if jax.default_backend() == "cpu" and not chosen else None
+
+
 def use_compilation_cache() -> None:
     """Turns on JAX's persistent cache, unless the caller has set up their own.
 

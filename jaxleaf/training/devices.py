@@ -15,6 +15,7 @@ from jaxlib import xla_client
 
 from jaxleaf.core.cores import usable_cores
 from jaxleaf.core.errors import UserError
+from jaxleaf.models.compilation import cpu_effort
 
 AXIS = "batch"
 _PER_STEP = P(None, AXIS)  # arrays of [steps, batch, ...]
@@ -113,8 +114,8 @@ class Devices:
             mapped = jax.shard_map(
                 function, mesh=self.mesh, in_specs=specs, out_specs=P(), check_vma=False
             )
-            # Half the time to compile, and a CPU's step is no slower: its products are a library's.
-            options = {"xla_backend_optimization_level": 1} if self.on_cpu else None
+            # Level 1 compiles in two thirds of the time, and a CPU's products are a library's.
+            options = cpu_effort(1)
             return jax.jit(mapped, donate_argnums=donated, compiler_options=options)
 
         pmapped = jax.pmap(

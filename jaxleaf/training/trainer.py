@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from jaxleaf.core.config import network_options
 from jaxleaf.data.augment import for_length
-from jaxleaf.models.compilation import use_compilation_cache
+from jaxleaf.models.compilation import cpu_effort, use_compilation_cache
 from jaxleaf.models.network import Network, Variables, infer
 from jaxleaf.models.registry import build_network
 from jaxleaf.training.allocator import keep_freed_memory
@@ -85,7 +85,7 @@ class Trainer:
             static_argnums=(2, 3, 4),
             out_shardings=self.devices.replicated,
             # It runs once, and optimising it would take longer than a hundred steps.
-            compiler_options={"xla_backend_optimization_level": 0} if self.devices.on_cpu else None,
+            compiler_options=cpu_effort(0),
         )
         seed = np.uint32(self.config.seed)
         return create(seed, self._given, self.network, self.optimiser, self._shape)
