@@ -33,4 +33,10 @@ def get_config(variant: str = "") -> ConfigDict:
 
     if variant == "best":
         config.name = "leafnet-best"
+        config.leafnet = {"patch": 4, "widths": (32, 64, 96), "depth": 2, "features": 256}
+        config.image_size = 112
+        config.auto_epochs = 27
+        config.auto_steps = 5000
+        config.augment.lighting = 0.1
+        config.augment.full_at = 100
     return config

@@ -115,16 +115,21 @@ FIELDS = {
     "augment.flips": Field(False, "Mirror images and quarter turns."),
     "augment.shift": Field(0.0, "The largest shift, as a share of the side.", _between(0, 0.5)),
     "augment.lighting": Field(
-        0.0, "The largest change of brightness and contrast.", _between(0, 1)
+        0.0, "The largest change of brightness and contrast; half of it, of colour.", _between(0, 1)
     ),
     "augment.full_at": Field(
-        0, "A run of fewer epochs gets less shift and lighting, in proportion.", _NOT_NEGATIVE
+        0,
+        "A run of fewer epochs shifts and relights only that share of photos; under a fifth, none.",
+        _NOT_NEGATIVE,
     ),
     "augment.noise": Field(
         0.0, "The largest deviation of noise, as in a photo of 256 px.", _between(0, 0.5)
     ),
     "augment.colour": Field(
-        0.0, "The largest change of saturation and tint; pretrained networks only.", _between(0, 1)
+        0.0, "The largest change of saturation; pretrained networks only.", _between(0, 1)
+    ),
+    "augment.scenes": Field(
+        0.0, "The share of lab leaves set in foliage; pretrained networks only.", _between(0, 1)
     ),
     "augment.dacnn": Field(False, "The five augmentations of DACNN's paper."),
 }

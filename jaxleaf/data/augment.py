@@ -18,24 +18,26 @@ _NOISY_SHARE = 0.4
 
 
 def moved_places(
-    draws: Float[Array, "5"], size: int, flips: bool, shift: float
+    of_shift: Float[Array, "2"], of_pose: Float[Array, "3"], size: int, flips: bool, shift: float
 ) -> Int[Array, "pixels"]:
     """Whence each pixel comes after a shift, and one of the square's eight symmetries.
 
     A leaf has no right way up. Whole pixels move, which blurs nothing, and the edge is mirrored.
     """
     reach, last = round(shift * size), size - 1
-    offsets = (draws[:2, None] * (2 * reach + 1)).astype(int) - reach
+    offsets = (of_shift[:, None] * (2 * reach + 1)).astype(int) - reach
     lines = last - jnp.abs(last - jnp.abs(jnp.arange(size)[None] + offsets))
-    rows, columns = jnp.where(flips & (draws[2:4, None] < 0.5), last - lines, lines)
-    down, across = jnp.where(flips & (draws[4] < 0.5), jnp.array([1, size]), jnp.array([size, 1]))
+    rows, columns = jnp.where(flips & (of_pose[:2, None] < 0.5), last - lines, lines)
+    down, across = jnp.where(flips & (of_pose[2] < 0.5), jnp.array([1, size]), jnp.array([size, 1]))
     return (down * rows[:, None] + across * columns[None]).ravel()
 
 
-def relight(draws: Float[Array, "2"], values: Values, strength: float) -> Values:
-    """Changes brightness and contrast, each by up to `strength`."""
-    brightness, contrast = 1 + strength * (2 * draws - 1)
-    return jnp.clip(brightness * (0.5 + contrast * (values - 0.5)), 0, 1)
+def relight(draws: Float[Array, "5"], values: Values, size: int, strength: float) -> Values:
+    """Changes brightness and contrast by up to `strength`, and each channel by half of that."""
+    changes = strength * (2 * draws - 1)
+    gains = jnp.tile((1 + changes[0]) * (1 + changes[2:] / 2), size)
+    lines = (0.5 + (1 + changes[1]) * (values - 0.5)).reshape(size, -1)
+    return jnp.clip(gains[None] * lines, 0, 1).ravel()
 
 
 def add_shrunk_noise(draws: Float[Array, "2"], values: Values, size: int, most: float) -> Values:
@@ -70,27 +72,51 @@ def _grain(size: int) -> Float[np.ndarray, "values"]:
     return np.dstack(shrunk).ravel()
 
 
+def for_length(settings: ConfigDict, epochs: float) -> tuple[ConfigDict, float]:
+    """Returns the settings of a run this long, and the share of photos to shift and relight.
+
+    A short run cannot learn its photos by heart, and would only be slowed by those two.
+    """
+    if epochs >= settings.full_at:
+        return settings, 1.0
+    if epochs <= settings.full_at / 5:
+        return ConfigDict({**settings, "shift": 0.0, "lighting": 0.0}), 1.0
+    return settings, epochs / settings.full_at
+
+
 def augment(
-    keys: Key[Array, "batch"], images: UInt8[Array, "batch size size 3"], settings: ConfigDict
+    keys: Key[Array, "batch"],
+    images: UInt8[Array, "batch size size 3"],
+    settings: ConfigDict,
+    share: float = 1.0,
 ) -> Float[Array, "batch size size 3"]:
-    """Applies a config's `augment` section to each image, under its own key. Gives [0, 1]."""
+    """Applies a config's `augment` section to each image, under its own key. Gives [0, 1].
+
+    Args:
+        share: of the images that are shifted and relit.
+    """
     batch, size = images.shape[:2]
-    draws = jax.vmap(lambda key: jax.random.uniform(key, (10,)))(keys)  # each call compiles slowly
+    draws = jax.vmap(lambda key: jax.random.uniform(key, (14,)))(keys)  # each call compiles slowly
+    of_shift, of_pose, of_paper, of_light, of_noise, of_share = jnp.split(
+        draws, [2, 5, 6, 11, 13], 1
+    )
+    of_shift, of_light = (jnp.where(of_share < share, x, 0.5) for x in (of_shift, of_light))
     if settings.flips or settings.shift:
         move = functools.partial(
             moved_places, size=size, flips=settings.flips, shift=settings.shift
         )
-        places = jax.vmap(move)(draws[:, :5]) + size**2 * jnp.arange(batch)[:, None]
+        places = jax.vmap(move)(of_shift, of_pose) + size**2 * jnp.arange(batch)[:, None]
         images = images.reshape(-1, 3).take(_finished(places, draws), axis=0, mode="clip")
         images = _finished(images, draws)
     values = images.reshape(batch, -1) / 255
     if settings.dacnn:
-        values = _paper_versions(keys, draws[:, 5], values.reshape(batch, size, size, 3))
+        values = _paper_versions(keys, of_paper[:, 0], values.reshape(batch, size, size, 3))
     if settings.lighting:
-        values = jax.vmap(relight, (0, 0, None))(draws[:, 6:8], values, settings.lighting)
+        light = functools.partial(relight, size=size, strength=settings.lighting)
+        values = _finished(jax.vmap(light)(of_light, values), draws)
     if settings.noise:
         add_noise = functools.partial(add_shrunk_noise, size=size, most=settings.noise)
-        values = jax.vmap(add_noise)(draws[:, 8:], values)
+        values = jax.vmap(add_noise)(of_noise, values)
     return _finished(values, draws).reshape(batch, size, size, 3)
 
 
@@ -101,7 +127,7 @@ def _paper_versions(
 
     def version(key: PRNGKeyArray, draw: Array, image: Array) -> Values:
         return augment_one(
-            jax.random.fold_in(key, 10), image, (draw * VERSIONS).astype(int)
+            jax.random.fold_in(key, 99), image, (draw * VERSIONS).astype(int)
         ).ravel()
 
     if jax.default_backend() == "cpu":  # under `vmap`, each image would get all five, to keep one
@@ -118,10 +144,3 @@ def _finished(x: Array, draws: Array) -> Array:
     if jax.default_backend() != "cpu":
         return x
     return jax.lax.cond(draws[0, 0] < 1, lambda x: x, jnp.zeros_like, x)
-
-
-def for_length(settings: ConfigDict, epochs: float) -> ConfigDict:
-    """Resolves `full_at`. A short run cannot learn its photos by heart, and only loses by these."""
-    share = min(epochs / settings.full_at, 1) if settings.full_at else 1
-    weaker = {name: share * settings[name] for name in ("shift", "lighting")}
-    return ConfigDict({**settings, **weaker})

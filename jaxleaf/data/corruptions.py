@@ -75,7 +75,11 @@ CORRUPTIONS = {
         "Brightness", "% darker or brighter", (-40, -20, 20, 40), 0, ("lighting", "dacnn")
     ),
     "colour_cast": Corruption(
-        "Colour cast", "% more red and less blue", (-20, -10, 10, 20), 0, ("colour", "dacnn")
+        "Colour cast",
+        "% more red and less blue",
+        (-20, -10, 10, 20),
+        0,
+        ("lighting", "colour", "dacnn"),
     ),
 }
 _CHANGES = {"blur": blur, "jpeg": compress, "brightness": brighten, "colour_cast": warm}

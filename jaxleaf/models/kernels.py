@@ -120,6 +120,22 @@ def _first_largest(a: Maps, b: Maps) -> Maps:
     return jnp.where((a >= b) | jnp.isnan(a), a, b)
 
 
+@jax.custom_jvp
+def global_max(x: Maps) -> Float[Array, "batch _channels"]:
+    """Each channel's largest value. The places that hold it share its gradient."""
+    return x.max(axis=(1, 2))
+
+
+@global_max.defjvp
+def _global_max_jvp(primals: tuple[Maps], tangents: tuple[Maps]) -> tuple[Array, Array]:
+    # XLA may compute `x` twice and round it differently. JAX's own rule would then find no place
+    # that equals the maximum, and divide by zero.
+    (x,), (x_dot,) = primals, tangents
+    largest = global_max(x)
+    places = (x >= (largest - 1e-5 * jnp.abs(largest))[:, None, None]).astype(x.dtype)
+    return largest, (places * x_dot).sum(axis=(1, 2)) / jnp.maximum(places.sum(axis=(1, 2)), 1)
+
+
 def average_pool(x: Maps, size: int) -> Maps:
     """The mean of each `size`×`size` window. Rows and columns left over are dropped."""
     if not cpu_forms():

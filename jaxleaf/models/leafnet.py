@@ -11,7 +11,7 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Float
 
-from jaxleaf.models.kernels import convolve, patches
+from jaxleaf.models.kernels import convolve, global_max, patches
 from jaxleaf.models.layers import BatchNorm, ConvNormRelu
 from jaxleaf.models.network import Embedding, FeatureMap, Images, Logits, Network
 
@@ -45,7 +45,7 @@ class LeafNet(Network):
     @nn.compact
     def head(self, features: FeatureMap, train: bool) -> tuple[Embedding, Logits]:
         # The mean tells how much of the leaf shows a symptom; the maximum keeps a single spot.
-        embedding = jnp.concatenate([features.mean(axis=(1, 2)), features.max(axis=(1, 2))], -1)
+        embedding = jnp.concatenate([features.mean(axis=(1, 2)), global_max(features)], -1)
         small = nn.initializers.normal(0.01)
         return embedding, nn.Dense(self.num_classes, kernel_init=small, name="classifier")(
             embedding

@@ -7,7 +7,7 @@ import signal
 import time
 from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -41,6 +41,7 @@ class Trained(NamedTuple):
     variables: Variables  # on the host
     step: int  # at which they were taken
     history: list[Record]  # "step", "validation/accuracy" and so on, for each validation
+    augmentation: dict[str, Any]  # the config's, as far as a run of this length used it
 
 
 def fit(
@@ -93,7 +94,8 @@ def fit(
         if checkpoints.latest_step is not None:
             say(f"Resuming from step {checkpoints.latest_step}.")
         kept, history = _run(trainer, progress, train_feed, sampler, validate, checkpoints)
-    return Trained(jax.device_get(kept), int(_kept_record(config, history)["step"]), history)
+    step = int(_kept_record(config, history)["step"])
+    return Trained(jax.device_get(kept), step, history, trainer.augmentation.to_dict())
 
 
 def _run(

@@ -9,9 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int, Shaped
-from ml_collections import ConfigDict
 
-from jaxleaf.data.augment import augment
 from jaxleaf.data.keys import example_keys
 from jaxleaf.models.network import Network, to_input
 from jaxleaf.training.state import TrainState
@@ -27,7 +25,7 @@ def train_step(
     *,
     network: Network,
     optimiser: optax.GradientTransformation,
-    augmentation: ConfigDict,
+    augment: Callable[[Array, Array], Array],
     log_prior: Float[Array, "classes"],
     smoothing: float,
     dtype: DTypeLike,
@@ -42,7 +40,7 @@ def train_step(
     augment_key, dropout_key = jax.random.split(step_key)
     if images.dtype == jnp.uint8:  # not the maps of frozen layers, which are augmented already
         keys = example_keys(augment_key, len(images), network.axis_name)
-        images = to_input(augment(keys, images, augmentation))
+        images = to_input(augment(keys, images))
 
     def loss_of(params: Any) -> tuple[Float[Array, ""], Any]:
         outputs, changed = network.apply(

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, Shaped
 from ml_collections import ConfigDict
 
 from jaxleaf.core.config import network_options
-from jaxleaf.data.augment import for_length
+from jaxleaf.data.augment import augment, for_length
 from jaxleaf.models.compilation import cpu_effort, use_compilation_cache
 from jaxleaf.models.network import Network, Variables, infer
 from jaxleaf.models.registry import build_network
@@ -64,6 +64,7 @@ class Trainer:
         photos = int(class_counts.sum())
         self.schedule = plan_schedule(config, photos, devices.on_cpu)
         epochs = self.schedule.steps * config.batch_size / photos
+        self.augmentation, share = for_length(config.augment, epochs)
         self.optimiser = make_optimiser(config, self.schedule.steps)
         self.dtype = devices.dtype(config.precision)
         prior = np.maximum(class_counts, 1) if config.balance else np.ones(len(class_counts))
@@ -71,7 +72,7 @@ class Trainer:
             train_step,
             network=self.network.clone(axis_name=AXIS),
             optimiser=self.optimiser,
-            augmentation=for_length(config.augment, epochs),
+            augment=functools.partial(augment, settings=self.augmentation, share=share),
             log_prior=np.log(prior / prior.mean()).astype(np.float32),
             smoothing=config.label_smoothing,
             dtype=self.dtype,

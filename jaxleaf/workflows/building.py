@@ -57,10 +57,10 @@ def train_network(
     else:
         if unused := [name for name in ONLY_IN_VIEWS if augmentation[name]]:
             say(f"Not used, as it is for pretrained networks: augment.{', '.join(unused)}.")
-            augmentation |= dict.fromkeys(unused, 0.0)
         sides = Examples.of(dataset, train), Examples.of(dataset, split.validation)
         start = Start(model.network, given, (size, size, 3))
         trained, shortcut = fit(config, len(dataset.classes), *sides, folder, start=start), None
+        augmentation = trained.augmentation | dict.fromkeys(unused, 0.0)
     model = dataclasses.replace(model, variables=trained.variables, augmentation=augmentation)
     return Fitted(model, trained.step, trained.history, shortcut)
 

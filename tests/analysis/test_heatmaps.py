@@ -1,5 +1,3 @@
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -30,7 +28,7 @@ def leaves(count, seed, classes=3):
 def trained(network, variables):
     adam = optax.adam(optax.linear_schedule(0.02, 0, 120))
 
-    @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 2})
+    @jax.jit
     def step(variables, state, images, labels):
         def loss(params):
             inputs = {**variables, "params": params}, images / 127.5 - 1

@@ -17,9 +17,10 @@ def settings_with(**changes):
     return settings
 
 
-def augmented(**changes):
+def augmented(share=1, **changes):
     images = np.broadcast_to(IMAGE, (200, *IMAGE.shape))
-    change = jax.jit(lambda key, x: augment(example_keys(key, 200), x, settings_with(**changes)))
+    settings = settings_with(**changes)
+    change = jax.jit(lambda key, x: augment(example_keys(key, 200), x, settings, share))
     return np.round(255 * np.asarray(change(jax.random.key(0), images))).astype(np.uint8)
 
 
@@ -39,8 +40,9 @@ def test_shifts_are_by_whole_pixels_up_to_the_fraction_and_mirror_the_edge():
 
 
 def test_lighting_stays_within_its_strength():
-    gains = augmented(lighting=0.2).std((1, 2, 3)) / IMAGE.std()
-    assert 0.8**2 <= gains.min() < 0.8 < 1.2 < gains.max() <= 1.2**2
+    gains = augmented(lighting=0.2).std((1, 2)) / IMAGE.std((0, 1))[None]
+    assert 0.8**2 * 0.9 <= gains.min() < 0.8 < 1.2 < gains.max() <= 1.2**2 * 1.1
+    assert 1.1 < (gains[:, 0] / gains[:, 2]).max() < 1.1 / 0.89
 
 
 def test_most_photos_get_no_noise():
@@ -57,8 +59,10 @@ def test_training_noise_is_like_that_of_a_noisy_photo_that_was_shrunk(grey):
     assert real.std() * 0.9 < imitated.std() < real.std() * 1.5
 
 
-def test_a_short_run_gets_less_shift_and_lighting_but_all_its_noise():
+def test_a_short_run_shifts_and_relights_only_a_share_of_its_photos():
     settings = settings_with(shift=0.2, lighting=0.4, noise=0.1, full_at=40)
-    short = for_length(settings, epochs=10)
-    assert (short.shift, short.lighting, short.noise) == (0.05, 0.1, 0.1)
-    assert for_length(settings, epochs=90).to_dict() == settings.to_dict()
+    assert [for_length(settings, epochs)[1] for epochs in (10, 90)] == [0.25, 1]
+    shortest, _ = for_length(settings, 7)
+    assert (shortest.shift, shortest.lighting, shortest.noise) == (0, 0, 0.1)
+    changed = (augmented(0.25, shift=0.2, lighting=0.4) != IMAGE).any((1, 2, 3))
+    assert changed.mean() == pytest.approx(0.25, abs=0.1)

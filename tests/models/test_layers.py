@@ -145,6 +145,7 @@ def test_forward_mode_differentiation_works_through_the_fast_convolution():
     ("ours", "plain"),
     [
         (kernels.max_pool, lambda x: nn.max_pool(x, (2, 2), (2, 2))),
+        (kernels.global_max, lambda x: x.max(axis=(1, 2))),
         (lambda x: kernels.average_pool(x, 3), lambda x: nn.avg_pool(x, (3, 3), (3, 3))),
     ],
 )
