@@ -24,7 +24,8 @@ def get_config(variant: str = "") -> ConfigDict:
     config.augment.flips = True
     config.augment.shift = 0.08
     config.augment.lighting = 0.2
-    config.augment.colour = 0.4
+    config.augment.colour = 0.5
+    config.augment.scenes = 0.75
     config.augment.noise = 0.18
 
     if variant == "resnet":

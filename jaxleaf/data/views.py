@@ -10,10 +10,9 @@ from ml_collections import ConfigDict
 
 from jaxleaf.data.augment import augment
 from jaxleaf.data.batches import Indices
+from jaxleaf.data.scenes import Image, into_scene
 
-Image = Float[Array, "size size 3"]  # in [0, 1]
-
-ONLY_IN_VIEWS = ("colour",)  # of the fields of `augment`
+ONLY_IN_VIEWS = ("colour", "scenes")  # of the fields of `augment`
 
 _VIEWS_OF_A_THOUSAND = 2000
 _MOST_OF_A_PHOTO = 16
@@ -52,12 +51,10 @@ def plan_views(config: ConfigDict, train: Indices, validation: Indices) -> Views
 
 
 def recolour(key: PRNGKeyArray, image: Image, strength: float) -> Image:
-    """Changes the saturation by up to e^strength, and each channel by a fifth of that."""
-    draws = jax.random.uniform(key, (1, 1, 4), minval=-strength, maxval=strength)
+    """Multiplies the saturation by a factor from e^-strength to e^strength."""
+    factor = jnp.exp(jax.random.uniform(key, minval=-strength, maxval=strength))
     grey = (image * _LUMA).sum(axis=-1, keepdims=True)
-    return jnp.clip(
-        (grey + jnp.exp(draws[..., :1]) * (image - grey)) * jnp.exp(draws[..., 1:] / 5), 0, 1
-    )
+    return jnp.clip(grey + factor * (image - grey), 0, 1)
 
 
 def change_views(
@@ -66,7 +63,12 @@ def change_views(
     """Applies a config's `augment` section, with the fields that only views have. Gives [0, 1]."""
 
     def change(key: PRNGKeyArray, pixels: UInt8[Array, "size size 3"]) -> Array:
-        image = recolour(jax.random.fold_in(key, 11), pixels / 255, settings.colour)
+        colour_key, scene_key = jax.random.split(jax.random.fold_in(key, 11))
+        image = pixels / 255
+        if settings.scenes:
+            image = into_scene(scene_key, image, settings.scenes)
+        image = recolour(colour_key, image, settings.colour)
         return jnp.round(255 * image).astype(jnp.uint8)
 
-    return augment(keys, jax.vmap(change)(keys, images), settings)
+    # Under `vmap`, a scene would be made of every photo, also of those that keep their own.
+    return augment(keys, jax.lax.map(lambda pair: change(*pair), (keys, images)), settings)

@@ -130,8 +130,12 @@ def _maps_of(
 ) -> Float[Array, "batch *map"]:
     """The first `plain` rows are photos as they are."""
     keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.wrap_key_data(key), rows)
-    changed = change_views(keys, images, settings)
-    pixels = jnp.where((rows < plain)[:, None, None, None], images / 255, changed)
+    as_they_are = (rows < plain)[:, None, None, None]
+    pixels = jax.lax.cond(
+        as_they_are.all(),
+        lambda: images / 255,
+        lambda: jnp.where(as_they_are, images / 255, change_views(keys, images, settings)),
+    )
     maps = network.apply(variables, to_input(pixels).astype(dtype), method="frozen_layers")
     return jnp.asarray(maps, jnp.float16)
 
