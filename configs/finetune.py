@@ -31,7 +31,7 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant == "resnet":
         config.name = "finetune-resnet"
         config.network = "resnet"
-        config.resnet = {"weights": "timm/resnet18.a1_in1k", "tuned": 2, "detectors": 128}
+        config.resnet = {"weights": "timm/resnet18.a1_in1k", "tuned": 0, "detectors": 128}
     else:
         config.network = "dinov2"
         config.dinov2 = {"weights": "facebook/dinov2-small", "tuned": 0, "detectors": 128}

@@ -58,7 +58,7 @@ class StoredMaps:
 
     def write(self, rows: range, maps: Float16[np.ndarray, "rows *map"]) -> None:
         with replacing(self.file(rows.start)) as draft:
-            maps.tofile(draft)
+            draft.write_bytes(maps.tobytes())
 
     def read(self, rows: Indices) -> Float16[np.ndarray, "rows *map"]:
         """Any thread may call this."""

@@ -13,7 +13,7 @@ from tests.models.checkpoints import write_dinov2
 from tests.support import COLOURS, read_rows, write_photos
 
 SMALL = {"image_size": 28, "batch_size": 8, "steps": 40, "evaluate_every": 20, "views": 4}
-SMALL |= {"learning_rate": 0.02, "dinov2.tuned": 1, "dinov2.detectors": 8}
+SMALL |= {"learning_rate": 0.02, "dinov2.tuned": 1, "dinov2.detectors": 8, "augment.scenes": 0}
 
 
 def train(data, weights, folder, **changes):
