@@ -41,6 +41,7 @@ class Budget:
     Attributes:
         changes: to every arm's config.
         by_network: further changes, to the arms of one network.
+        by_arm: further changes, to one arm.
         options: changes to one network's own fields.
         one_seed: the networks that are trained once.
         most_photos: on each side of a split, or 0 for all.
@@ -48,6 +49,7 @@ class Budget:
 
     changes: Changes = dataclasses.field(default_factory=dict)
     by_network: Mapping[str, Changes] = dataclasses.field(default_factory=dict)
+    by_arm: Mapping[str, Changes] = dataclasses.field(default_factory=dict)
     options: Mapping[str, Changes] = dataclasses.field(default_factory=dict)
     seeds: int = 3
     one_seed: tuple[str, ...] = ()
@@ -97,7 +99,10 @@ _NARROW: dict[str, Changes] = {
 BUDGETS = {
     "hores": {
         "smoke": Budget({**_SMALL, "steps": 20}, seeds=1, most_photos=96),
-        "cpu": Budget({**_SMALL, "steps": 2400, "learning_rate": 4e-3}),
+        "cpu": Budget(
+            {**_SMALL, "steps": 2400, "learning_rate": 4e-3},
+            by_arm={"after": {"steps": 1200}, "before": {"steps": 1200}},
+        ),
         "paper": Budget(),
     },
     "dacnn": {
@@ -109,14 +114,20 @@ BUDGETS = {
             most_photos=96,
         ),
         "cpu": Budget(
-            {**_SMALL, "steps": 5000, "schedule": "cosine"},
+            {**_SMALL, "steps": 3200},
             {
-                "dacnn": {"learning_rate": 2e-3},
-                "lenet5": {"learning_rate": 1e-3, "steps": 3200, "schedule": "one_cycle"},
-                # A step of these costs up to ten of DACNN's.
-                "alexnet": {"learning_rate": 5e-4, "steps": 3200},
-                "zfnet": {"learning_rate": 5e-4, "steps": 3200},
-                "inception_v3": {"learning_rate": 2e-3, "steps": 1500, "image_size": 75},
+                # Under a straight fall, its validation score still rose to the last step.
+                "dacnn": {"learning_rate": 2e-3, "steps": 5000, "schedule": "cosine"},
+                "lenet5": {"learning_rate": 1e-3},
+                # A step of these costs up to ten of DACNN's, so they only begin to train.
+                "alexnet": {"learning_rate": 5e-4, "steps": 400, "evaluate_every": 80},
+                "zfnet": {"learning_rate": 5e-4, "steps": 400, "evaluate_every": 80},
+                "inception_v3": {
+                    "learning_rate": 2e-3,
+                    "steps": 250,
+                    "evaluate_every": 50,
+                    "image_size": 75,
+                },
             },
             options=_NARROW,
             one_seed=("alexnet", "zfnet", "inception_v3"),
@@ -152,6 +163,7 @@ def _arm_config(paper: str, arm: Arm, budget: Budget, data: PathLike | None) -> 
     if network in budget.options:
         config.unlock()[network] = {**network_options(config), **budget.options[network]}
     changes = {**budget.changes, **budget.by_network.get(network, {})}
+    changes |= budget.by_arm.get(arm.name, {})
     if "steps" in changes:
         changes.setdefault("evaluate_every", changes["steps"] // CHECKS)
     return checked_config(config, data, changes)
