@@ -27,7 +27,7 @@ from urllib3 import encode_multipart_formdata
 
 import jaxleaf
 from jaxleaf.inference.answers import Prediction
-from jaxleaf.photos.folders import find_photos
+from jaxleaf.photos.finding import each_photo
 
 ROUNDING = 1e-5  # by which a probability may differ from `predict`'s
 
@@ -101,7 +101,7 @@ def main() -> None:
     parser.add_argument("--heatmaps", action="store_true")
     flags = parser.parse_args()
 
-    paths = find_photos(flags.photos)
+    paths = [Path(path) for path in each_photo(flags.photos)]
     spread = paths[:: max(len(paths) // flags.requests, 1)][: flags.requests]
     expected = [x for x in jaxleaf.load(flags.model).predict(spread) if x.status != "unreadable"]
     route = f"/predict?heatmaps={flags.heatmaps}"

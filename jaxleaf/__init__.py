@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxleaf.core.errors import UserError as UserError
-    from jaxleaf.inference.loading import load as load
+    from jaxleaf.inference.loading import load_either as load  # noqa: F401
     from jaxleaf.photos.reader import read_photo as read_photo
     from jaxleaf.web.server import serve as serve
     from jaxleaf.workflows.amplification import amplification as amplification
@@ -24,7 +24,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "UserError": "core.errors",
     "read_photo": "photos.reader",
-    "load": "inference.loading",
+    "load": "inference.loading:load_either",
     "amplification": "workflows.amplification",
     "audit": "workflows.audit",
     "compare": "workflows.compare",
@@ -42,7 +42,8 @@ __all__ = list(_EXPORTS)
 def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module 'jaxleaf' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"jaxleaf.{_EXPORTS[name]}"), name)
+    module, _, own_name = _EXPORTS[name].partition(":")
+    return getattr(importlib.import_module(f"jaxleaf.{module}"), own_name or name)
 
 
 def __dir__() -> list[str]:

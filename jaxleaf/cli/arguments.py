@@ -54,12 +54,13 @@ def parse(name: str, arguments: list[str]) -> dict[str, Any]:
             _require_flags(name, command, {"config": config} if config else {})
             require_field(config, error.flagname.removeprefix(_FIELD))
         meant = _FIELD + error.flagname if _FIELD + error.flagname in values else error.flagname
-        hint = _hint(f"--{meant}", [f"--{key}" for key in values])
+        words_hint = f"Give {command.words} without a flag. " if command.words else ""
+        hint = _hint(f"--{meant}", [f"--{key}" for key in values], words_hint)
         raise UserError(f"{name} has no flag --{error.flagname}. {hint}") from None
 
     given = {key.removeprefix(_FIELD): values[key].value for key in values if values[key].present}
     for key, flag in command.flags.items():
-        if flag.repeats and "" in given.get(key, ()):
+        if flag.repeats and "" in (given.get(key) or ()):
             raise UserError(f"Give --{key} with a value.")
         if not flag.repeats and (values[key].present > 1 or values[key].value == ""):
             raise UserError(f"Give --{key} once, with a value.")
@@ -96,6 +97,6 @@ def _require_flags(name: str, command: Command, given: dict[str, Any]) -> None:
             raise UserError(f"{name} needs --{key}={flag.value}. {flag.meaning}")
 
 
-def _hint(word: str, choices: list[str]) -> str:
-    close = difflib.get_close_matches(word, choices, n=1)
-    return f"Did you mean {close[0]}?" if close else "`--help` lists them."
+def _hint(word: str, choices: list[str], otherwise: str = "") -> str:
+    close = difflib.get_close_matches(word, choices, n=1, cutoff=0.7)
+    return f"Did you mean {close[0]}?" if close else f"{otherwise}`--help` lists the choices."

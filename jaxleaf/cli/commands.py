@@ -11,6 +11,7 @@ from typing import Any
 import jaxleaf
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.fields import FIELDS
+from jaxleaf.core.plurals import counted
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +40,7 @@ def _predict(
 
     if out:
         count = sum(map(len, predict_in_batches(model, words, out, heatmaps)))
-        return f"Wrote {count:,} answers to {out}"
+        return f"Wrote {counted(count, 'answer')} to {out}"
     # On a terminal, the rows themselves show the progress.
     batches = predict_in_batches(model, words, out, heatmaps, show_bar=not sys.stdout.isatty())
     for number, batch in enumerate(batches):

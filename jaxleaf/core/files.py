@@ -2,14 +2,17 @@
 
 import contextlib
 import csv
-import io
+import hashlib
 import json
 import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+
+from jaxleaf.core.errors import UserError
 
 # A spreadsheet runs a cell that starts with one of these; a leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -17,24 +20,43 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 @contextlib.contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yields a path at which to write a file or a folder, which then takes `target`'s place."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.partial")
-    _remove(draft)
+    """Yields a path at which to write a file or a folder, which then takes `target`'s place.
+
+    Each writer first clears the target's drafts, so a killed one's does not stay. Of two writers at
+    once, the earlier therefore fails: their drafts' names differ, so it cannot take the other's.
+    """
+    drafts = target.with_name(drafts_of(target.name))
+    _remove(drafts)
+    drafts.mkdir(parents=True, exist_ok=True)
+    draft = drafts / os.urandom(8).hex()
     try:
         yield draft
+        if not draft.exists():
+            raise UserError(f"Another process began to write {target} too. Choose another name.")
         if draft.is_dir():
             _remove(target)
         draft.replace(target)
     finally:
         _remove(draft)
+        with contextlib.suppress(OSError):  # it may hold a later writer's draft
+            drafts.rmdir()
+
+
+def drafts_of(name: str) -> str:
+    """The hidden folder in which a file of this name is written."""
+    return f".{name}.partial"
 
 
 def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+    with contextlib.suppress(FileNotFoundError):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -45,8 +67,14 @@ def write_text(path: Path, text: str) -> None:
         os.fsync(file.fileno())
 
 
+def json_text(value: Any, indent: int | None = None) -> str:
+    """JSON must be Unicode, so a file name's other bytes are escaped. Python reads them back."""
+    text = json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False)
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    write_text(path, json_text(value, indent=2) + "\n")
 
 
 def read_json(path: Path) -> Any:
@@ -64,9 +92,11 @@ def unguard_cell(cell: str) -> str:
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(guard_cell, row) for row in [header, *rows])
-    return text.getvalue()
+    lines: list[str] = []
+    # Python 3.11 quotes a cell with "\r" only if lines end with one, as they do by default.
+    writer = csv.writer(SimpleNamespace(write=lines.append))
+    writer.writerows(map(guard_cell, row) for row in [header, *rows])
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

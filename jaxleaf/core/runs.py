@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,14 @@ import filelock
 from jaxleaf.core.config import flatten
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.fields import FIELDS
-from jaxleaf.core.files import read_json
+from jaxleaf.core.files import drafts_of, read_json
 
 PathLike = str | os.PathLike[str]
 
 CONFIG = "config.json"
 SPLIT = "split.csv"
 MODEL = "model"
+DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"  # in the model's folder
 PREDICTIONS = "predictions.csv"
 MARKS = "marks.csv"  # each test photo's hash, group and result, for reports and comparisons
 REPORT = "report.html"
@@ -87,7 +89,7 @@ def claimed(folder: Path, flag: str = "--workdir") -> Iterator[None]:
 
 
 def _is_empty(folder: Path) -> bool:
-    harmless = {LOCK, f".{CONFIG}.partial", ".DS_Store"}
+    harmless = {LOCK, drafts_of(CONFIG), ".DS_Store"}
     return folder.is_dir() and all(path.name in harmless for path in folder.iterdir())
 
 
@@ -117,15 +119,37 @@ def is_run(folder: Path) -> bool:
     return (folder / CONFIG).is_file() and any((folder / name).exists() for name in (SPLIT, LOCK))
 
 
-def check_output(target: Path) -> None:
-    """Refuses, before any work, a file that cannot be written or that `train` wrote."""
+def is_onnx(path: PathLike) -> bool:
+    path = Path(path).expanduser()
+    return path.suffix.lower() == ".onnx" and not path.is_dir()
+
+
+def check_output(target: Path, opening: str, *others: str) -> None:
+    """Refuses, before any work, a file that cannot be written or that another command wrote.
+
+    Args:
+        target: the first file that the command writes.
+        opening: a regular expression for how that begins, by which an earlier result is known.
+        others: patterns for the names of the files that it then writes beside it.
+    """
+    beside = [path for pattern in others for path in target.parent.glob(pattern)]
     target = target.resolve()
     of_run = any(
         p.name in _WRITTEN_BY_TRAIN and is_run(p.parent) for p in (target, *target.parents)
     )
-    if of_run or (target.exists() and target.with_name("model.json").is_file()):
+    if of_run or (target.exists() and target.with_name(DESCRIPTION).is_file()):
         raise UserError(f"{target} belongs to a trained run. Choose another --out.")
     _require_writable(target.parent, "--out")
+    if target.is_file():
+        with target.open("rb") as file:
+            if re.match(opening.encode(), file.read(2**14)):
+                return
+    for path in (target, *beside):
+        if path.exists() and (not path.is_file() or path.stat().st_size):
+            raise UserError(
+                f"{path} is not an earlier result of this command, and could be lost. "
+                "Choose another --out, or move it away."
+            )
 
 
 def _require_writable(folder: Path, flag: str) -> None:

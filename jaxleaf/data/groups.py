@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from jaxleaf.core.plurals import counted
 from jaxleaf.data.kinship import Kinship, find_kin
 from jaxleaf.data.sets import members
 from jaxleaf.data.shots import LONGEST_BURST, count_neighbours, join_runs
@@ -62,12 +63,14 @@ def group_by_leaf(dataset: "Dataset", sides: Sequence[str], pattern: str, folds:
     notes = [*_notes_on_groups(photos, kinship, groups, free, in_runs)]
     if kinship.conflicts:
         notes.append(
-            f"Left out for a label conflict: {n_photos(len(kinship.in_conflict))}, copies of one "
-            "another under different labels."
+            f"Left out for a label conflict: {counted(len(kinship.in_conflict), 'photo')}, "
+            "copies of one another under different labels."
         )
     if leaks:
         counts = Counter(sides[index] for index in leaks)
-        lost = ", ".join(f"{n_photos(counts[side])} given as {side}" for side in sorted(counts))
+        lost = ", ".join(
+            f"{counted(counts[side], 'photo')} given as {side}" for side in sorted(counts)
+        )
         notes.append(
             "The given split leaks: groups or copies cross its sides. Its test side is kept. "
             f"Left out: {lost}."
@@ -90,23 +93,24 @@ def _notes_on_groups(
         "copies": sum(map(len, kinship.copies)),
         **{f"runs of shots by {basis}": count for basis, count in sorted(in_runs.items())},
     }
-    rests = ", ".join(f"{basis} ({n_photos(count)})" for basis, count in bases.items() if count)
-    yield (
-        f"The grouping into {len(sizes):,} groups rests on {rests}."
+    rests = ", ".join(
+        f"{basis} ({counted(count, 'photo')})" for basis, count in bases.items() if count
+    )
+    yield "Photos that may show the same leaf form a group, and are kept together. " + (
+        f"The photos make {counted(len(sizes), 'group')}, going by {rests}."
         if rests
-        else "Each photo is a group of its own: none was given, and no copies or runs were found."
+        else "Here each photo stands alone: no group was given, and no copies or runs were found."
     )
 
     fix = "If a leaf was shot more than once, give a group column or group_pattern."
     if tested := sum(side == "test" for side in free.values()):
         if (neighbours := count_neighbours(photos, free)) > tested / 10:
             yield (
-                f"Shot next to a training photo, so maybe of the same leaf: {n_photos(neighbours)}"
-                f" on the given test side. {fix}"
+                "Shot next to a training photo, so maybe of the same leaf: "
+                f"{counted(neighbours, 'photo')} on the given test side. {fix}"
             )
     elif (loose := sum(sizes[groups[index]] < LONGEST_BURST for index in free)) > len(photos) / 10:
-        yield f"With no given group, and in a short run or none: {n_photos(loose)}. {fix}"
-
-
-def n_photos(count: int) -> str:
-    return f"{count:,} photo{'' if count == 1 else 's'}"
+        yield (
+            f"For {counted(loose, 'photo')} the group is only a guess, which may miss other "
+            f"shots of the same leaf. {fix}"
+        )

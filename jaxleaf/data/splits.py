@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxleaf.core.errors import UserError
+from jaxleaf.core.plurals import counted
 from jaxleaf.data.dealing import deal
-from jaxleaf.data.groups import group_by_image, group_by_leaf, n_photos
+from jaxleaf.data.groups import group_by_image, group_by_leaf
 from jaxleaf.data.kinship import given_sides
 from jaxleaf.photos.records import SPLITS, LeftOut, Photo
 
@@ -122,7 +123,7 @@ def _shares(validation: float, test: float) -> dict[str, float]:
 def _note_on_given(photos: Sequence[Photo], present: set[str], shares: dict[str, float]) -> str:
     note = "The source's own split is kept."
     if unplaced := sum(not photo.split for photo in photos):
-        note += f" Its training side takes the {n_photos(unplaced)} with no split."
+        note += f" Its training side takes the {counted(unplaced, 'photo')} with no split."
     if lacking := [side for side in shares if side not in present]:
         note += f" The {' and '.join(lacking)} photos are carved from its training side."
     return note
@@ -135,8 +136,8 @@ def _check_sizes(
     sizes, spread = Counter(label for label, _ in pool), Counter(label for label, _ in set(pool))
     lost = Counter(dataset.photos[index].label for index in left)
     small = [
-        f"'{label}' has {n_photos(sizes[label])} to train on"
-        + (f", in {spread[label]} group(s)" if spread[label] < sizes[label] else "")
+        f"'{label}' has {counted(sizes[label], 'photo')} to train on"
+        + (f", in {counted(spread[label], 'group')}" if spread[label] < sizes[label] else "")
         + (f", after {lost[label]} left out as leaks or label conflicts" if lost[label] else "")
         for label in dataset.classes
         if spread[label] < needed

@@ -3,17 +3,17 @@
 import contextlib
 import dataclasses
 import itertools
-import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.files import csv_text, replacing
+from jaxleaf.core.files import csv_text, json_text, replacing
 from jaxleaf.core.runs import check_output
 
 COLUMNS = ("path", "label", "confidence", "status")
 HEADER = csv_text(COLUMNS, [])
+_OPENINGS = {".csv": HEADER, ".json": r'\[\n{"path": .*, "confidence": .*, "probabilities": '}
 
 MEANINGS = {
     "unsure": "the label is the likeliest class, but its confidence is too low to rely on.",
@@ -51,9 +51,9 @@ class Prediction:
 
 
 def check_destination(out: Path) -> None:
-    if out.suffix.lower() not in (".csv", ".json") or out.is_dir():
+    if out.suffix.lower() not in _OPENINGS or out.is_dir():
         raise UserError(f"--out must name a .csv or a .json file, not {out}.")
-    check_output(out)
+    check_output(out, _OPENINGS[out.suffix.lower()])
 
 
 def table_text(predictions: Sequence[Prediction]) -> str:
@@ -71,16 +71,15 @@ def writing_predictions(out: Path) -> Iterator[Callable[[list[Prediction]], obje
     as_json = out.suffix.lower() == ".json"
     separators = itertools.chain(["\n"], itertools.repeat(",\n"))
 
-    def json_text(predictions: list[Prediction]) -> str:
-        items = (json.dumps(vars(x), ensure_ascii=False, allow_nan=False) for x in predictions)
-        return "".join(next(separators) + item for item in items)
+    def list_text(predictions: list[Prediction]) -> str:
+        return "".join(next(separators) + json_text(vars(x)) for x in predictions)
 
     with (
-        replacing(out) as draft,
+        replacing(out.resolve()) as draft,
         draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
     ):
         file.write("[" if as_json else HEADER)
-        yield lambda predictions: file.write((json_text if as_json else table_text)(predictions))
+        yield lambda predictions: file.write((list_text if as_json else table_text)(predictions))
         file.write("\n]\n" if as_json else "")
         file.flush()
         os.fsync(file.fileno())

@@ -2,20 +2,18 @@
 
 import abc
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, UInt8
-from PIL import Image
 
 from jaxleaf.analysis.calibration import Calibration
 from jaxleaf.analysis.novelty import THRESHOLD
 from jaxleaf.core.cores import usable_cores
 from jaxleaf.inference.answers import Prediction
-from jaxleaf.photos.folders import each_photo
+from jaxleaf.photos.finding import each_photo
 from jaxleaf.photos.preprocess import AnyPhoto, preprocess
 from jaxleaf.photos.reader import UnreadablePhotoError
 
@@ -45,7 +43,7 @@ class Classifier(abc.ABC):
         """For images that `preprocess` has made."""
 
     def predict(self, photos: AnyPhoto | Iterable[AnyPhoto]) -> list[Prediction]:
-        """Answers for each path, PIL image or uint8 array, in order; a folder gives its photos."""
+        """Answers for each path, file, PIL image or uint8 array; a folder gives its photos."""
         return list(self.predictions(photos))
 
     def predictions(self, photos: AnyPhoto | Iterable[AnyPhoto]) -> Iterator[Prediction]:
@@ -59,7 +57,7 @@ class Classifier(abc.ABC):
         # Only paths go to the threads: a caller may close an image, or fill an array anew.
         started = (
             (x, pool.submit(self._read, x)) if isinstance(x, str) else ("", self._read(x))
-            for x in _each_photo(photos)
+            for x in each_photo(photos)
         )
         try:
             chunk = list(itertools.islice(started, size))
@@ -103,11 +101,3 @@ class Classifier(abc.ABC):
             return preprocess(photo, self.image_size)
         except UnreadablePhotoError as error:
             return error.reason
-
-
-def _each_photo(photos: Any) -> Iterator[AnyPhoto]:
-    is_one = isinstance(photos, str | os.PathLike | Image.Image) or hasattr(photos, "read")
-    if is_one or getattr(photos, "ndim", None) in (2, 3) or not isinstance(photos, Iterable):
-        photos = [photos]
-    for photo in photos:
-        yield from each_photo([photo]) if isinstance(photo, str | os.PathLike) else [photo]

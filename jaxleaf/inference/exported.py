@@ -1,6 +1,5 @@
 """A model that `export` wrote, run by ONNX Runtime. This imports no JAX."""
 
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -12,6 +11,7 @@ from jaxleaf.analysis.calibration import Calibration
 from jaxleaf.analysis.novelty import THRESHOLD
 from jaxleaf.core.cores import usable_cores
 from jaxleaf.core.errors import UserError
+from jaxleaf.core.files import checksum
 from jaxleaf.inference.classifier import Classifier, Pixels, Scores
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read at the import
@@ -43,7 +43,7 @@ class OnnxModel(Classifier):
             )
         # ONNX has no checksum of its own, and damaged weights would answer without complaint.
         stated = metadata.get("sha256", UNSIGNED)
-        if _checksum(content.replace(stated.encode(), UNSIGNED.encode())) != stated:
+        if checksum(content.replace(stated.encode(), UNSIGNED.encode())) != stated:
             raise UserError(
                 f"{name} is damaged, or was changed after its export. Copy it again, or export "
                 "it again."
@@ -89,7 +89,7 @@ def metadata_of(model: Classifier) -> dict[str, str]:
 def signed(content: bytes) -> bytes:
     """Puts a serialised model's checksum into its metadata, which comes last."""
     before, _, after = content.rpartition(UNSIGNED.encode())
-    return before + _checksum(content).encode() + after
+    return before + checksum(content).encode() + after
 
 
 def start_session(content: bytes, **settings: Any) -> onnxruntime.InferenceSession:
@@ -103,7 +103,3 @@ def start_session(content: bytes, **settings: Any) -> onnxruntime.InferenceSessi
     return onnxruntime.InferenceSession(
         content, options, ["CPUExecutionProvider"], enable_fallback=False
     )
-
-
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

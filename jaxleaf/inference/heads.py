@@ -5,16 +5,12 @@ saved head holds no code, loads under any version of scikit-learn, and predicts 
 """
 
 import dataclasses
-import zlib
-from pathlib import Path
 from typing import Self
 
 import numpy as np
-import safetensors.numpy
 from jaxtyping import Float, Int
 
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.files import replacing
 
 Embeddings = Float[np.ndarray, "photos features"]
 Labels = Int[np.ndarray, "photos"]
@@ -52,13 +48,6 @@ class Head:
             rows = slice(start, start + _CHUNK)
             result[rows, self.fitted] = self.shares(embeddings[rows])
         return result
-
-    def save(self, path: Path) -> None:
-        """Writes one safetensors file."""
-        arrays = {name: np.asarray(value, order="C") for name, value in vars(self).items()}
-        content = safetensors.numpy.save(arrays, {"head": self.name, "checksum": _checksum(arrays)})
-        with replacing(path) as draft:
-            draft.write_bytes(content)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -184,27 +173,6 @@ def fit_head(
         raise UserError("The network's embeddings are not finite. Lower the learning_rate.")
     _, ranks = np.unique(labels, return_inverse=True)
     return HEADS[name].fit(np.asarray(embeddings, np.float64), ranks, seed, fitted)
-
-
-def load_head(path: Path) -> Head:
-    """Reads what `Head.save` wrote. A file can name one of `HEADS`, and no other type."""
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            metadata = file.metadata()
-            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
-        if metadata["checksum"] == _checksum(arrays):
-            return HEADS[metadata["head"]](**arrays)
-    except (OSError, KeyError, TypeError, safetensors.SafetensorError):
-        pass
-    raise UserError(f"The head {path} is missing or damaged. Copy the model again, or train again.")
-
-
-def _checksum(arrays: dict[str, np.ndarray]) -> str:
-    checksum = 0
-    for name, array in sorted(arrays.items()):
-        checksum = zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum)
-        checksum = zlib.crc32(array.tobytes(), checksum)
-    return str(checksum)
 
 
 def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ def heatmaps(model: Model, images: Pixels) -> Float[np.ndarray, "photos rows col
     size = min(max(_PIXELS_IN_A_BATCH // model.image_size**2, 1), _MOST_IN_A_BATCH)
     labels = model.readings(images).logits.argmax(axis=1)
     batches = (np.arange(len(images) + -len(images) % size) % len(images)).reshape(-1, size)
-    variables = model._on_device
+    variables = model.variables_on_device
     parts = [_evidence(model.network, variables, images[rows], labels[rows]) for rows in batches]
     return np.concatenate(jax.device_get(parts))[: len(images)]
 

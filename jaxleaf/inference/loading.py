@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxleaf.core.runs import PathLike
+from jaxleaf.core.runs import PathLike, is_onnx
 
 if TYPE_CHECKING:
     from jaxleaf.inference.exported import OnnxModel
     from jaxleaf.inference.model import Model
 
 
-def load(path: PathLike) -> "Model | OnnxModel":
+def load_either(path: PathLike) -> "Model | OnnxModel":
     """Opens a trained model: a run folder, its `model/` folder, or the ONNX file of `export`."""
     if is_onnx(path):
         from jaxleaf.inference.exported import load_onnx
@@ -19,8 +19,3 @@ def load(path: PathLike) -> "Model | OnnxModel":
     from jaxleaf.inference import storage
 
     return storage.load(path)
-
-
-def is_onnx(path: PathLike) -> bool:
-    path = Path(path).expanduser()
-    return path.suffix.lower() == ".onnx" and not path.is_dir()

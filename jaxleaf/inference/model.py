@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, UInt8
 
 from jaxleaf.analysis.calibration import Calibration, probabilities_of
 from jaxleaf.analysis.novelty import Novelty, novelty_scores, picture_traits, profiles_of
+from jaxleaf.core.errors import UserError
 from jaxleaf.inference.classifier import Classifier, Pixels, Scores
 from jaxleaf.inference.heads import Head
 from jaxleaf.models.compilation import use_compilation_cache
@@ -24,6 +25,7 @@ _PIXELS_IN_A_BATCH = 2**17
 _MOST_IN_A_BATCH = 32
 _MOST_PROFILED_CHANNELS = 1024
 _LEAST_SHARE = 1e-3  # a head may give a class none, which has no logarithm
+_TOLERANCE = 0.003  # of the largest logit, for what other devices and versions round otherwise
 
 
 class Readings(NamedTuple):
@@ -58,6 +60,8 @@ class Model(Classifier):
     novelty: Novelty | None = dataclasses.field(default=None, repr=False)
     augmentation: dict[str, Any] = dataclasses.field(default_factory=dict)
     drawn: bool = False
+    # What `expect` was told, until it is checked. A copy with other weights does not inherit it.
+    _expected: list[float] = dataclasses.field(default_factory=list, init=False, repr=False)
 
     @functools.cached_property
     def network(self) -> Network:
@@ -76,20 +80,56 @@ class Model(Classifier):
 
     def readings(self, images: Pixels) -> Readings:
         """For images that `preprocess` has made. The logits are the head's, if there is one."""
-        size = min(max(_PIXELS_IN_A_BATCH // self.image_size**2, 1), _MOST_IN_A_BATCH)
-        padded = np.pad(images, [(0, -len(images) % size), (0, 0), (0, 0), (0, 0)])
-        batches = np.split(padded, len(padded) // size)
-        parts = jax.device_get([read(self.network, self._on_device, batch) for batch in batches])
-        readings = Readings(*(np.concatenate(x)[: len(images)] for x in zip(*parts, strict=True)))
+        if expected := list(self._expected):  # the probe goes along, so nothing more is compiled
+            both = self._network_readings(np.concatenate([images, _probe(self.image_size)]))
+            allowed = _TOLERANCE * max(1, *map(abs, expected))
+            if not np.allclose(both.logits[-1], expected, rtol=0, atol=allowed):
+                raise changed_code(self.network_name)
+            self._expected.clear()
+            readings = Readings(*(x[:-1] for x in both))
+        else:
+            readings = self._network_readings(images)
         if self.head is None:
             return readings
         shares = self.head.probabilities(readings.embeddings)
         return readings._replace(logits=np.log(shares + _LEAST_SHARE))
 
+    def probe_logits(self) -> list[float]:
+        """The network's own logits for a fixed picture, which tell whether its code has changed."""
+        return self._network_readings(_probe(self.image_size)).logits[0].tolist()
+
+    def expect(self, probe_logits: list[float]) -> None:
+        """Has the next batch refused, unless the network still gives these `probe_logits`."""
+        self._expected[:] = probe_logits
+
+    def check_code(self) -> None:
+        """Raises `UserError` now if the network's code has changed since this model was saved."""
+        self.readings(_probe(self.image_size))
+
+    def _network_readings(self, images: Pixels) -> Readings:
+        size = min(max(_PIXELS_IN_A_BATCH // self.image_size**2, 1), _MOST_IN_A_BATCH)
+        padded = np.pad(images, [(0, -len(images) % size), (0, 0), (0, 0), (0, 0)])
+        batches = np.split(padded, len(padded) // size)
+        parts = jax.device_get([read(self.network, self.variables_on_device, x) for x in batches])
+        return Readings(*(np.concatenate(x)[: len(images)] for x in zip(*parts, strict=True)))
+
     @functools.cached_property
-    def _on_device(self) -> Variables:
+    def variables_on_device(self) -> Variables:
         use_compilation_cache()
         return jax.device_put(self.variables, jax.local_devices()[0])
+
+
+def changed_code(network_name: str) -> UserError:
+    return UserError(
+        f"The code of the network {network_name!r} has changed since this model was trained, so "
+        "its weights no longer fit. Restore the code, or train again in a new --workdir."
+    )
+
+
+def _probe(size: int) -> Pixels:
+    """Slopes, edges and fine patterns, in whole numbers so that every machine draws the same."""
+    rows, columns = np.indices((1, size, size))[1:] * 256 // size
+    return np.stack([rows ^ columns, rows * columns // 64, 3 * rows + columns], -1).astype(np.uint8)
 
 
 def read(

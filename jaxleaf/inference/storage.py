@@ -1,12 +1,11 @@
 """The `model/` folder: all that prediction needs, with no pickle and no code."""
 
 import contextlib
-import hashlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from flax import traverse_util
 from jaxtyping import Int8, UInt8
@@ -16,16 +15,14 @@ from safetensors import numpy as safetensors
 from jaxleaf.analysis.calibration import Calibration
 from jaxleaf.analysis.novelty import THRESHOLD, Novelty
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.files import read_json, replacing, write_json
-from jaxleaf.core.runs import CONFIG, MODEL, PathLike
-from jaxleaf.inference.heads import load_head
-from jaxleaf.inference.loading import is_onnx
-from jaxleaf.inference.model import Model
+from jaxleaf.core.files import checksum, read_json, replacing, write_json
+from jaxleaf.core.runs import CONFIG, DESCRIPTION, MODEL, WEIGHTS, PathLike, is_onnx
+from jaxleaf.inference.classifier import Classifier
+from jaxleaf.inference.heads import HEADS
+from jaxleaf.inference.model import Model, changed_code
 
 FORMAT_VERSION = 1
 
-_DESCRIPTION = "model.json"
-_WEIGHTS = "weights.safetensors"
 _HEAD = "head.safetensors"
 _NOVELTY = "novelty.safetensors"
 _SEEN = "photos.safetensors"
@@ -54,27 +51,32 @@ def save_model(folder: Path, model: Model, seen: dict[str, Seen]) -> None:
         "unknown_above": THRESHOLD if model.novelty else None,
         "augmentation": model.augmentation,
         "drawn": model.drawn,
+        "probe_logits": model.probe_logits(),
     }
     photos = {side: arrays._asdict() for side, arrays in seen.items()}
-    trees = {_WEIGHTS: model.variables, _SEEN: photos}
+    trees = {WEIGHTS: model.variables, _SEEN: photos}
     if model.novelty:
         trees[_NOVELTY] = model.novelty._asdict()
+    if model.head:
+        trees[_HEAD] = vars(model.head)
     with replacing(folder) as draft:
         draft.mkdir()
+        checksums = {DESCRIPTION: _checksum_of(description)}
         for name, tree in trees.items():
             flat = traverse_util.flatten_dict(tree, sep="/")
-            (draft / name).write_bytes(safetensors.save(jax.tree.map(np.ascontiguousarray, flat)))
-        if model.head:
-            model.head.save(draft / _HEAD)
-        checksums = {name: _checksum((draft / name).read_bytes()) for name in trees}
-        write_json(draft / _DESCRIPTION, description | {"sha256": checksums})
+            content = safetensors.save({key: np.asarray(x, order="C") for key, x in flat.items()})
+            (draft / name).write_bytes(content)
+            checksums[name] = checksum(content)
+        write_json(draft / DESCRIPTION, description | {"sha256": checksums})
 
 
 def find_model(path: PathLike) -> Path:
     """Returns the model folder of a run, or the folder itself if it is one."""
+    if isinstance(path, Classifier):
+        raise UserError("This needs the path of a run folder, not a loaded model.")
     path = Path(path).expanduser()
     for folder in (path, path / MODEL):
-        if (folder / _DESCRIPTION).is_file():
+        if (folder / DESCRIPTION).is_file():
             return folder
     if is_onnx(path) and path.exists():
         raise UserError(f"{path} only serves to predict. Give the run folder that it came from.")
@@ -82,56 +84,69 @@ def find_model(path: PathLike) -> Path:
         raise UserError(f"{path} holds a run for each fold. Give one, such as {path / 'fold-1'}.")
     if (path / CONFIG).is_file():
         raise UserError(f"{path} has no model yet. Run its train command again to finish it.")
-    raise UserError(f"There is no model at {path}. Give a run folder, or its model/ folder.")
+    raise UserError(
+        f"There is no model at {path}. Give a run folder or its model/ folder; predict and serve "
+        "also take an exported file, whose name must end in .onnx."
+    )
 
 
 def load(path: PathLike) -> Model:
     """Opens a trained model: a run folder, or its `model/` folder."""
     folder = find_model(path)
-    with _reading(folder / _DESCRIPTION):
-        description = read_json(folder / _DESCRIPTION)
-        if description["format_version"] > FORMAT_VERSION:
-            raise UserError(f"A newer jaxleaf wrote {folder}. Upgrade jaxleaf to open it.")
-        network, head = description["network"], None
-        if description["head"] != "softmax":
-            head = load_head(folder / _HEAD)
-        model = Model(
-            network_name=network["name"],
-            options=network["options"],
-            classes=tuple(description["classes"]),
-            image_size=description["preprocessing"]["image_size"],
-            variables=_read_tree(folder / _WEIGHTS),
-            head=head,
-            calibration=Calibration(**description["calibration"]),
-            novelty=description["unknown_above"] and Novelty(**_read_tree(folder / _NOVELTY)),
-            augmentation=description["augmentation"],
-            drawn=description["drawn"],
-        )
-        if not model.network.fits(model.variables, model.image_size):
-            raise ValueError("it does not describe the weights beside it")
+    description = _read_description(folder)
+
+    def read(name: str) -> dict:
+        return _read_tree(folder / name, description)
+
+    network, head = description["network"], description["head"]
+    model = Model(
+        network_name=network["name"],
+        options=network["options"],
+        classes=tuple(description["classes"]),
+        image_size=description["preprocessing"]["image_size"],
+        variables=read(WEIGHTS),
+        head=None if head == "softmax" else HEADS[head](**read(_HEAD)),
+        calibration=Calibration(**description["calibration"]),
+        novelty=Novelty(**read(_NOVELTY)) if description["unknown_above"] else None,
+        augmentation=description["augmentation"],
+        drawn=description["drawn"],
+    )
+    if not model.network.fits(model.variables, model.image_size):
+        raise changed_code(model.network_name)
+    model.expect(description.get("probe_logits", []))
     return model
 
 
 def load_seen(path: PathLike) -> dict[str, Seen]:
     """Returns the photos that trained a model, and those that validated it."""
-    file = find_model(path) / _SEEN
-    with _reading(file):
-        return {side: Seen(**arrays) for side, arrays in _read_tree(file).items()}
+    folder = find_model(path)
+    sides = _read_tree(folder / _SEEN, _read_description(folder))
+    return {side: Seen(**arrays) for side, arrays in sides.items()}
 
 
-def _read_tree(file: Path) -> dict:
+def _read_description(folder: Path) -> dict[str, Any]:
+    with _reading(folder / DESCRIPTION):
+        description = read_json(folder / DESCRIPTION)
+        if description["format_version"] > FORMAT_VERSION:
+            raise UserError(f"A newer jaxleaf wrote {folder}. Upgrade jaxleaf to open it.")
+        found = _checksum_of(description)
+        if dict(description["sha256"]).get(DESCRIPTION, found) != found:
+            raise ValueError("it was changed after training, and no longer has its checksum")
+    return description
+
+
+def _checksum_of(description: dict[str, Any]) -> str:
+    """Of the values, so that other line ends or indents do no harm."""
+    return checksum(json.dumps(description | {"sha256": None}, sort_keys=True).encode())
+
+
+def _read_tree(file: Path, description: dict[str, Any]) -> dict:
     """Safetensors has no checksum, and damaged weights would answer without complaint."""
-    with _reading(description := file.with_name(_DESCRIPTION)):
-        checksums = dict(read_json(description)).get("sha256")  # the first models have none
     with _reading(file):
         content = file.read_bytes()
-        if checksums and checksums[file.name] != _checksum(content):
-            raise ValueError(f"its checksum is not the one in {_DESCRIPTION}")
+        if description["sha256"][file.name] != checksum(content):
+            raise ValueError(f"its checksum is not the one in {DESCRIPTION}")
         return traverse_util.unflatten_dict(safetensors.load(content), sep="/")
-
-
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 from jaxleaf.core.cache import cache_folder
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.progress import progress_bar
-from jaxleaf.photos.folders import is_litter
+from jaxleaf.photos.finding import is_litter
 from jaxleaf.photos.making import discard, file_state, locked, make_once, short_hash
 
 MAX_UNPACKED_BYTES = 500 * 10**9

@@ -1,43 +1,12 @@
-"""Finds the photos in a folder, and reads their classes and splits from its layout."""
+"""Reads the classes and splits of a folder's photos from its layout."""
 
-import os
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.progress import say
+from jaxleaf.photos.finding import Parts, is_litter, walk
 from jaxleaf.photos.names import split_named, unify_labels
-from jaxleaf.photos.reader import looks_like_photo
 from jaxleaf.photos.records import LabelledPhoto, LeftOut, Listing
-
-HEATMAP_SUFFIX = ".heatmap.jpg"  # these are no photos, even where they lie among some
-
-_SYSTEM_FOLDERS = {
-    "__macosx",
-    "__pycache__",
-    "@eadir",
-    "#recycle",
-    "$recycle.bin",
-    "system volume information",
-    "lost+found",
-}
-
-Parts = tuple[str, ...]  # a photo's folders below some root, then its file name
-
-
-def find_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """Returns each file as it was given and, in a folder's place, its photos in sorted order."""
-    return [Path(path) for path in each_photo(paths)]
-
-
-def each_photo(paths: Iterable[str | os.PathLike[str]]) -> Iterator[str]:
-    """Yields `find_photos`' paths, and holds only the listings of the folders that it is in."""
-    for given in paths:
-        path = Path(given).expanduser()
-        if not os.fspath(given) or not os.path.lexists(path):
-            raise UserError(f"There is no file or folder '{given}'. Check its spelling.")
-        for parts in _walk(path) if path.is_dir() else [()]:
-            yield str(path.joinpath(*parts))
 
 
 def list_folder(folder: Path, shown_as: str = "") -> Listing:
@@ -46,7 +15,7 @@ def list_folder(folder: Path, shown_as: str = "") -> Listing:
     `shown_as` is what messages call the folder, when it is an unpacked zip.
     """
     shown_as = shown_as or str(folder)
-    files = list(_walk(folder))
+    files = list(walk(folder))
     if not files:
         raise UserError(
             f"There are no photos in {shown_as}. Put them in one folder for each class, "
@@ -87,33 +56,6 @@ def _mention_empty_classes(root: Path, files: list[Parts], in_splits: bool) -> N
         parts = path.relative_to(root).parts
         if parts not in filled and path.is_dir() and not any(map(is_litter, parts)):
             say(f"{path} holds no photos, so it adds no class.")
-
-
-def is_litter(name: str) -> bool:
-    """Whether a file or folder is hidden, or was put there by an operating system."""
-    return name.startswith(".") or name.casefold() in _SYSTEM_FOLDERS
-
-
-def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Parts]:
-    """Yields the photos in sorted order. Links are followed, unless they lead back up."""
-    real = folder.resolve()
-    if any(visited.is_relative_to(real) for visited in above):
-        return
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        raise UserError(f"Cannot list {folder}: {error.strerror}. Make it readable.") from error
-    if above and {"config.json", "split.csv"} <= {entry.name for entry in entries}:
-        return  # a run that was started from inside the photos' folder: its plots are no class
-    for entry in entries:
-        if is_litter(entry.name) or entry.name.endswith(HEATMAP_SUFFIX):
-            continue
-        if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110
-            yield (entry.name,)  # a broken link may stand for photos, so it is reported
-        elif entry.is_dir():
-            yield from ((entry.name, *parts) for parts in _walk(Path(entry), (*above, real)))
-        elif entry.is_file() and looks_like_photo(entry.path):
-            yield (entry.name,)
 
 
 def _inside(files: list[Parts], folders: Parts) -> list[Parts]:

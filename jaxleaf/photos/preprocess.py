@@ -1,20 +1,17 @@
 """The one step from a photo to a network's input, shared by training and prediction."""
 
-import io
-import os
-
 import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
 from jaxleaf.core.errors import UserError
 from jaxleaf.photos.reader import (
-    REDUCED_SIDE,
     PhotoFile,
     Picture,
     UnreadablePhotoError,
     decode_photo,
     explain,
+    is_photo_file,
     upright_srgb,
 )
 
@@ -37,11 +34,16 @@ def preprocess(photo: AnyPhoto, size: int) -> UInt8[np.ndarray, "size size 3"]:
 
     There is no crop, because a lesion is as likely at the edge as in the middle.
     """
-    if isinstance(photo, str | os.PathLike | io.IOBase):
-        return resize(decode_photo(photo, max(size, REDUCED_SIDE)).picture, size)
+    if is_photo_file(photo):
+        return resize(decode_photo(photo, size).picture, size)
     image = photo if isinstance(photo, Image.Image) else _from_array(photo)
     try:
         return resize(upright_srgb(image), size)
+    except (AssertionError, AttributeError) as error:  # Pillow's ways of missing its file
+        raise UserError(
+            "The image's file was closed before its pixels were read. Use it inside its `with` "
+            "block, or give its path."
+        ) from error
     except (OSError, ValueError) as error:
         raise UnreadablePhotoError(
             getattr(image, "filename", "") or "the image", explain(error)
@@ -68,7 +70,7 @@ def resize(picture: Picture, size: int) -> UInt8[np.ndarray, "size size 3"]:
 def _from_array(photo: object) -> Image.Image:
     if not hasattr(photo, "__array__"):
         raise UserError(
-            f"A photo must be a path, a PIL image or an array, not {type(photo).__name__}."
+            f"A photo must be a path, a file, a PIL image or an array, not {type(photo).__name__}."
         )
     pixels = np.asarray(photo)
     if pixels.ndim == 2:

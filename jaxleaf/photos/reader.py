@@ -9,7 +9,7 @@ import warnings
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeGuard
 
 import numpy as np
 import pillow_heif
@@ -45,7 +45,7 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # damaged tags, of no named file
 
-PhotoFile = str | os.PathLike[str] | BinaryIO
+PhotoFile = str | os.PathLike[str] | BinaryIO | bytes
 Picture = Image.Image | UInt8[np.ndarray, "height width 3"]
 
 
@@ -78,8 +78,14 @@ def read_photo(path: PhotoFile) -> UInt8[np.ndarray, "height width 3"]:
     return np.array(decode_photo(path).picture)
 
 
-def decode_photo(file: PhotoFile, min_side: int = REDUCED_SIDE) -> DecodedPhoto:
-    """Decodes a path or an open binary file, or raises `UnreadablePhotoError`."""
+def is_photo_file(photo: object) -> TypeGuard[PhotoFile]:
+    """Whether this is a path, an open file or a file's content, and not pixels."""
+    return isinstance(photo, str | os.PathLike | bytes) or hasattr(photo, "read")
+
+
+def decode_photo(file: PhotoFile, size: int = 0) -> DecodedPhoto:
+    """Decodes finely enough for a resize to `size`, or raises `UnreadablePhotoError`."""
+    file = io.BytesIO(file) if isinstance(file, bytes) else file
     name = str(file if isinstance(file, str | os.PathLike) else getattr(file, "name", "the photo"))
     if name.lower().endswith(RAW_SUFFIXES):
         raise UnreadablePhotoError(name, "it is a camera's raw file; export it as JPEG or TIFF")
@@ -88,7 +94,7 @@ def decode_photo(file: PhotoFile, min_side: int = REDUCED_SIDE) -> DecodedPhoto:
             width, height = image.size
             if width * height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            image.draft(None, (min_side, min_side))
+            image.draft(None, (max(size, REDUCED_SIDE),) * 2)
             stored_size = image.size
             if stored_size == (width, height) and (pixels := _plain_jpeg(image)) is not None:
                 return DecodedPhoto(pixels, width, height, _time_taken(image))

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from jaxleaf.analysis.shortcuts import Shortcut
+from jaxleaf.core.plurals import counted
 from jaxleaf.photos.records import LeftOut
 from jaxleaf.reports.pages import photo_uri, printable, write_page
 
@@ -55,7 +56,8 @@ class Audit:
     folder: Path  # holds audit.json and audit.html
 
     def __str__(self) -> str:
-        lines = [f"{self.source}: {self.photos:,} photos, {len(self.classes)} class(es)"]
+        counts = counted(self.photos, "photo"), counted(len(self.classes), "class")
+        lines = [f"{self.source}: {', '.join(counts)}"]
         lines += [*self.warnings, "", *self._class_table()]
         findings = {
             "Unreadable files": [f"{file.path}: {file.reason}" for file in self.unreadable],

@@ -13,6 +13,7 @@ from jaxleaf.analysis.comparisons import Comparison, Result, Verdict, judge
 from jaxleaf.core.files import replacing, write_csv
 from jaxleaf.reports.pages import write_page
 from jaxleaf.reports.plots import Panel, line_plot
+from jaxleaf.reports.summary import percent
 
 PAGE = "reproduction.html"
 
@@ -79,8 +80,9 @@ def verdict_on(claim: str, comparisons: Sequence[Comparison]) -> Verdict:
     return Verdict(claim, judge(comparisons), " ".join(evidence))
 
 
-def percent(share: float | None) -> str:
-    return "" if share is None else f"{100 * share:.2f}"
+def figure_cell(share: float | None) -> str:
+    """The tables' headings give the unit."""
+    return "" if share is None else percent(share, 2).removesuffix("%")
 
 
 def results_table(section: Section) -> Table:
@@ -89,7 +91,7 @@ def results_table(section: Section) -> Table:
     for condition, results in section.results.items():
         columns.append([condition or "ours", *map(_mean_and_spread, results)])
         if any(result.published is not None for result in results):
-            columns.append(["paper", *(percent(result.published) for result in results)])
+            columns.append(["paper", *(figure_cell(result.published) for result in results)])
     if not columns:
         return section.table
     titles = [each.title + (" (not converged)" if each.unconverged else "") for each in results]
@@ -103,8 +105,8 @@ def comparisons_table(section: Section) -> Table:
             _pair(each),
             _difference(each),
             "" if each.published is None else f"{100 * each.published:+.2f}",
-            percent(each.difference.seed_error) or "unknown",
-            percent(each.difference.test_error),
+            figure_cell(each.difference.seed_error) or "unknown",
+            figure_cell(each.difference.test_error),
             _outcome(each),
         ]
         for each in section.comparisons
@@ -113,8 +115,10 @@ def comparisons_table(section: Section) -> Table:
 
 
 def _mean_and_spread(result: Result) -> str:
-    spread = " (one seed)" if result.score.spread is None else f" ± {percent(result.score.spread)}"
-    return percent(result.score.mean) + spread
+    spread = (
+        " (one seed)" if result.score.spread is None else f" ± {figure_cell(result.score.spread)}"
+    )
+    return figure_cell(result.score.mean) + spread
 
 
 def _pair(comparison: Comparison) -> str:
@@ -124,7 +128,7 @@ def _pair(comparison: Comparison) -> str:
 
 def _difference(comparison: Comparison) -> str:
     difference = comparison.difference
-    return f"{100 * difference.value:+.2f} ± {percent(difference.margin)}"
+    return f"{100 * difference.value:+.2f} ± {figure_cell(difference.margin)}"
 
 
 def _outcome(comparison: Comparison) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jaxleaf.data.groups import n_photos
+from jaxleaf.core.plurals import counted
 from jaxleaf.reports.pages import printable
 
 Metrics = dict[str, Any]
 
 _WIDE = 0.15  # an interval that hardly tells a good model from a poor one
+_FEW_IN_A_CLASS = 200  # training photos, on average
 
 
 def percent(share: float | None, digits: int = 1) -> str:
@@ -30,7 +31,7 @@ def headline(metrics: Metrics) -> str:
         spread = metrics["standard_deviation"]["accuracy"]
         basis = f" ± {spread:.2%} (mean and standard deviation of {len(metrics['folds'])} folds)"
     return (
-        f"Test accuracy {percent(test['accuracy'], 2)}{basis} on {n_photos(test['count'])} "
+        f"Test accuracy {percent(test['accuracy'], 2)}{basis} on {counted(test['count'], 'photo')} "
         f"(95% interval {interval(test)}); balanced accuracy "
         f"{percent(test['balanced_accuracy'], 2)}, macro F1 {test['macro_f1']:.3f}."
     )
@@ -58,8 +59,8 @@ def warnings(metrics: Metrics) -> Iterator[str]:
         )
     if high - low > _WIDE:
         yield (
-            f"The score is rough: it rests on {test['groups']:,} group(s) of photos. Test on more "
-            "leaves, or cross-validate with --config.folds=5."
+            f"The score is rough: it rests on {counted(test['groups'], 'group')} of photos. Test "
+            "on more leaves, or cross-validate with --config.folds=5."
         )
     for shortcut in metrics["shortcuts"]:
         if shortcut["found"]:
@@ -73,6 +74,19 @@ def warnings(metrics: Metrics) -> Iterator[str]:
         yield f"On these photos, ok answers are wrong more often than the {claimed:.1%} claimed."
     if test["statuses"]["unknown"] > test["count"] / 4:
         yield "Many of these photos are unlike those that the model was trained on."
+
+
+def advice(metrics: Metrics) -> str:
+    """What would most likely give a better model, if anything plainly would."""
+    if not metrics.get("from_scratch") or metrics["drawn"]:
+        return ""
+    count = metrics["photos"]["train"]
+    if count >= _FEW_IN_A_CLASS * len(metrics["classes"]):
+        return ""
+    return (
+        f"This network learned from scratch on only {counted(count, 'photo')}. With so few, "
+        "a pretrained one usually does better: try --config=finetune."
+    )
 
 
 def largest_share(test: Metrics) -> float:
@@ -89,7 +103,7 @@ def describe(metrics: Metrics) -> str:
     lines += [statuses(metrics), f"Calibration error {test['calibration_error']:.3f}."]
     if "robustness" in metrics:
         lines += _robustness(metrics["robustness"])
-    notes = [metrics["calibration"]["note"], *warnings(metrics), *metrics["notes"]]
+    notes = [metrics["calibration"]["note"], *warnings(metrics), *metrics["notes"], advice(metrics)]
     lines += [line for note in notes for line in note.split("\n") if line]
     return "\n".join(map(printable, lines))
 

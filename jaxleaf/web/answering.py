@@ -19,7 +19,7 @@ from starlette.exceptions import HTTPException
 from jaxleaf.inference.answers import Prediction
 from jaxleaf.inference.classifier import Classifier
 from jaxleaf.photos.preprocess import resize
-from jaxleaf.photos.reader import FORMATS, REDUCED_SIDE, UnreadablePhotoError, decode_photo
+from jaxleaf.photos.reader import FORMATS, UnreadablePhotoError, decode_photo
 from jaxleaf.reports.pages import photo_uri
 from jaxleaf.web.uploads import Upload
 
@@ -76,7 +76,7 @@ class Answerer:
         """Returns the photo as `preprocess` makes it, or why it is unreadable."""
         size = self._classifier.image_size
         try:
-            image = decode_photo(upload, max(size, REDUCED_SIDE)).image
+            image = decode_photo(upload, size).image
         except UnreadablePhotoError as error:
             return error.reason  # the error itself would keep the half-decoded image alive
         pixels = resize(image, size)

@@ -67,8 +67,12 @@ async def receiving(request: Request, places: asyncio.Semaphore) -> AsyncIterato
 
         uploads = []
         for field, file in form.multi_items():
-            if field != "files" or not isinstance(file, UploadFile):
+            if field != "files":
                 raise HTTPException(422, f"The field `{field}` was not expected. {_USAGE}")
+            if not isinstance(file, UploadFile):
+                raise HTTPException(
+                    422, "`files` holds text, not a file. With curl, add an @: -F files=@leaf.jpg"
+                )
             # Pillow asks a TIFF for its file number, which would send a spooled file to disk.
             uploads.append(held.enter_context(Upload(file.filename or "", await file.read())))
             await file.close()

@@ -23,7 +23,8 @@ def amplification(
         plan: other depths, seeds or steps than the default's.
     """
     folder = Path("runs", "amplification") if out is None else Path(out).expanduser()
-    check_output(folder / "amplification.html")
+    others = "measurements.csv", "amplification.html", "*.png"
+    check_output(folder / "verdicts.csv", "claim,outcome,evidence\n", *others)
     if is_run(folder):
         raise UserError(f"{folder} holds a run or a reproduction. Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)

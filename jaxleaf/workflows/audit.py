@@ -36,7 +36,7 @@ def audit(
     dataset = open_dataset(data, SIDE)
     default = Path("runs", f"audit-{dataset.name}-{dataset.fingerprint[:8]}")
     folder = default if out is None else Path(out).expanduser()
-    check_output(folder / "audit.json")
+    check_output(folder / "audit.json", r'{\s+"source": .*\s+"drawn": ', "audit.html")
 
     kinship = find_kin(dataset, group_pattern)
     try:

@@ -11,8 +11,8 @@ from jaxleaf.analysis.comparisons import holm, paired_p_value
 from jaxleaf.analysis.intervals import CONFIDENCE, Groups, Interval, share
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import read_json
+from jaxleaf.core.plurals import counted
 from jaxleaf.core.runs import METRICS, PathLike
-from jaxleaf.data.groups import n_photos
 from jaxleaf.data.sets import Sets, members
 from jaxleaf.photos.names import class_key
 from jaxleaf.reports.pages import printable
@@ -63,7 +63,7 @@ class Pair:
         lines = [
             f"{verdict} ({chance}).",
             f"{' against '.join(map(percent, self.accuracies))} on the same "
-            f"{n_photos(self.photos)}, in {self.groups:,} group(s): {lead} points "
+            f"{counted(self.photos, 'photo')}, in {counted(self.groups, 'group')}: {lead} points "
             f"(95% interval {low} to {high}).",
             "The first alone is right on {:,}, and the second alone on {:,}.".format(
                 *self.alone_right

@@ -18,7 +18,7 @@ from jaxleaf.data.dataset import Dataset, open_dataset
 from jaxleaf.data.dealing import deal
 from jaxleaf.data.groups import group_by_leaf
 from jaxleaf.data.kinship import find_kin, given_sides
-from jaxleaf.inference.answers import Prediction
+from jaxleaf.inference.answers import COLUMNS, Prediction
 from jaxleaf.inference.model import Model
 from jaxleaf.inference.storage import Seen, find_model, load, load_seen
 from jaxleaf.photos.names import class_key
@@ -79,7 +79,7 @@ def evaluate(
     """
     classifier, place = load(model), find_model(model).resolve()
     if out is not None:
-        runs.check_output(Path(out).expanduser() / runs.METRICS)
+        _check_folder(Path(out).expanduser())
     size = classifier.image_size
     dataset = _own_split(place.parent, size) if data is None else open_dataset(data, size)
     subject = {
@@ -91,7 +91,7 @@ def evaluate(
         "data": {name: getattr(dataset, name) for name in ("name", "sources", "fingerprint")},
     }
     folder = _default_folder(subject, robustness) if out is None else Path(out).expanduser()
-    runs.check_output(folder / runs.METRICS)
+    _check_folder(folder)
 
     # A run's own split has been through all the checks, and its score must come out the same.
     indices, excuses = _choose(classifier, dataset, None if data is None else load_seen(model))
@@ -140,6 +140,11 @@ def evaluate(
     scoring.write_scores(folder, metrics, marks, answers, left_out)
     report_on_evaluation(folder, metrics, marks, classifier)
     return Evaluation(folder, metrics, answers, left_out)
+
+
+def _check_folder(folder: Path) -> None:
+    others = runs.MARKS, runs.LEFT_OUT, runs.METRICS, runs.REPORT
+    runs.check_output(folder / runs.PREDICTIONS, ",".join([*COLUMNS, "truth\n"]), *others)
 
 
 def _default_folder(subject: dict[str, Any], robustness: bool) -> Path:

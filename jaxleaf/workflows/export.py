@@ -10,6 +10,8 @@ from jaxleaf.inference.answers import DRAWN_WARNING
 from jaxleaf.inference.export import check_onnx, to_onnx
 from jaxleaf.inference.storage import load
 
+_OPENING = r"(?s)\x08.\x12\x07jaxleaf"  # ONNX's version, then the producer's name
+
 
 def export(model: PathLike, out: PathLike) -> Path:
     """Writes the file, once ONNX Runtime has got JAX's answers from it, and returns its path.
@@ -21,11 +23,11 @@ def export(model: PathLike, out: PathLike) -> Path:
     file = Path(out).expanduser()
     if file.suffix.lower() != ".onnx" or file.is_dir():
         raise UserError(f"--out must name a .onnx file, not {file}.")
-    check_output(file)
+    check_output(file, _OPENING)
     trained = load(model)
     content = to_onnx(trained)
     difference = check_onnx(content, trained)
-    with replacing(file) as draft:
+    with replacing(file.resolve()) as draft:
         draft.write_bytes(content)
     say(f"In ONNX Runtime, its probabilities are within {difference:.0e} of JAX's.")
     if trained.drawn:

@@ -16,9 +16,9 @@ from jaxleaf.inference.answers import Prediction
 from jaxleaf.inference.classifier import Classifier
 from jaxleaf.inference.heatmaps import heatmaps, overlay
 from jaxleaf.inference.model import Model
-from jaxleaf.photos.folders import HEATMAP_SUFFIX
+from jaxleaf.photos.finding import HEATMAP_SUFFIX
 from jaxleaf.photos.preprocess import resize
-from jaxleaf.photos.reader import REDUCED_SIDE, decode_photo
+from jaxleaf.photos.reader import decode_photo
 
 _AT_ONCE = 4  # photos, which are held at their own size
 _LONGEST_STEM = 200  # bytes; file systems allow a name 255
@@ -41,8 +41,7 @@ def heatmap_writer(
     def write(answers: list[Prediction]) -> None:
         readable = (Path(answer.path).absolute() for answer in answers if answer.label is not None)
         while paths := list(itertools.islice(readable, _AT_ONCE)):
-            side = max(model.image_size, REDUCED_SIDE)
-            photos = [decode_photo(path, side).image for path in paths]
+            photos = [decode_photo(path, model.image_size).image for path in paths]
             heats = heatmaps(model, np.stack([resize(x, model.image_size) for x in photos]))
             for path, photo, heat in zip(paths, photos, heats, strict=True):
                 mark = _mark_of(path)

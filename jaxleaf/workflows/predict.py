@@ -1,11 +1,13 @@
 """`predict`: a trained model's answers for photos."""
 
 import contextlib
+import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jaxleaf.core.errors import UserError
+from jaxleaf.core.plurals import counted
 from jaxleaf.core.progress import progress_bar, say
 from jaxleaf.core.runs import PathLike
 from jaxleaf.inference.answers import (
@@ -15,20 +17,23 @@ from jaxleaf.inference.answers import (
     check_destination,
     writing_predictions,
 )
-from jaxleaf.inference.loading import is_onnx, load
-from jaxleaf.photos.folders import each_photo
+from jaxleaf.inference.classifier import Classifier
+from jaxleaf.inference.loading import load_either
+from jaxleaf.photos.finding import each_photo, one_or_many
+
+_FEWEST_FOR_A_BAR = 100
 
 
 def predict(
-    model: PathLike,
-    photos: PathLike | Sequence[PathLike],
+    model: PathLike | Classifier,
+    photos: PathLike | Iterable[PathLike],
     out: PathLike | None = None,
     heatmaps: PathLike | None = None,
 ) -> list[Prediction]:
     """Answers for each photo, and for each one in a folder.
 
     Args:
-        model: a run folder, its `model/` folder, or an ONNX file.
+        model: a run folder, its `model/` folder, an ONNX file, or a loaded model.
         photos: files and folders.
         out: a .csv or .json file for the answers.
         heatmaps: a folder for pictures of where in each photo the evidence lies.
@@ -39,8 +44,8 @@ def predict(
 
 
 def predict_in_batches(
-    model: PathLike,
-    photos: PathLike | Sequence[PathLike],
+    model: PathLike | Classifier,
+    photos: PathLike | Iterable[PathLike],
     out: PathLike | None = None,
     heatmaps: PathLike | None = None,
     show_bar: bool = True,
@@ -49,14 +54,19 @@ def predict_in_batches(
     file = None if out is None else Path(out).expanduser()
     if file:
         check_destination(file)
-    if heatmaps is not None and is_onnx(model):
+    given = list(one_or_many(photos))
+    if not given:
+        raise UserError("There are no photos. Name photos, or folders that hold some.")
+    if not all(isinstance(path, str | os.PathLike) for path in given):
+        raise UserError("jaxleaf.predict takes paths. For others, use jaxleaf.load(model).predict.")
+    # A first walk, so that a mistake in the last argument shows before any answer.
+    total = sum(1 for _ in each_photo(given))
+    classifier = model if isinstance(model, Classifier) else load_either(model)
+    if heatmaps is not None and not hasattr(classifier, "network"):
         raise UserError(
             "Heatmaps need the network's gradients, which an ONNX file does not hold. Give the "
             "run folder as --model."
         )
-    given = photos if isinstance(photos, Sequence) and not isinstance(photos, str) else [photos]
-    total = _count(given)
-    classifier = load(model)
     if classifier.drawn:
         say(DRAWN_WARNING)
 
@@ -67,9 +77,9 @@ def predict_in_batches(
             from jaxleaf.workflows.heatmap_files import heatmap_writer
 
             writers.append(heatmap_writer(classifier, given, Path(heatmaps).expanduser()))
-        bar = stack.enter_context(
-            progress_bar("Predicting", total, "photo", delay=3, disable=not show_bar)
-        )
+        # Not tqdm's `delay`: a message draws a delayed bar, which then is never finished.
+        hidden = not show_bar or total < _FEWEST_FOR_A_BAR
+        bar = stack.enter_context(progress_bar("Predicting", total, "photo", disable=hidden))
         for batch in classifier.batches(given):
             for answer in batch:
                 statuses[answer.status] += 1
@@ -83,17 +93,4 @@ def predict_in_batches(
         if statuses[status]:
             say(f"{statuses[status]:,} of {statuses.total():,} {status}: {meaning}")
     if heatmaps is not None:
-        say(f"Wrote {statuses.total() - statuses['unreadable']:,} heatmaps to {heatmaps}")
-
-
-def _count(given: Sequence[PathLike]) -> int:
-    """A first walk, so that a mistake in the last argument shows before any answer."""
-    count = 0
-    for path in each_photo(given):
-        if path.lower().endswith(".zip"):
-            raise UserError(f"{path} is a zip. Unpack it, and give the folder.")
-        count += 1
-    if not count:
-        where = f" in {', '.join(map(str, given))}" if given else ""
-        raise UserError(f"There are no photos{where}. Name photos, or folders that hold some.")
-    return count
+        say(f"Wrote {counted(statuses.total() - statuses['unreadable'], 'heatmap')} to {heatmaps}")

@@ -48,7 +48,7 @@ def scale(
     config = checked_config(config, None, fields)
     require_agreement(repr((config.to_dict(), trace)), "config or --trace")
     folder = Path("runs", f"scale-{config.name}") if out is None else Path(out).expanduser()
-    on_main_process(lambda: runs.check_output(folder / TABLE))
+    on_main_process(lambda: runs.check_output(folder / TABLE, "experiment,device,", "*.png"))
 
     profile = folder / "trace" if trace else None
     study = (_on_virtual_devices if _needs_virtual_devices(config) else run_study)(config, profile)

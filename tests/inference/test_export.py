@@ -120,16 +120,22 @@ def test_predicting_with_the_file_imports_no_jax(file, photos):
 
 
 @pytest.mark.parametrize("fault", ["probabilities", "novelty scores", "resized pixels"])
-def test_a_wrong_graph_is_not_written(run, tmp_path, monkeypatch, fault):
+def test_a_wrong_graph_is_not_written(run, file, tmp_path, monkeypatch, fault):
     if fault == "resized pixels":
         monkeypatch.setattr(export, "preprocess", lambda x, size: np.resize(x, (size, size, 3)))
     else:
         wrong = {"probabilities": "exp", "novelty scores": "sqrt"}[fault]
         monkeypatch.setitem(lowering._RULES, wrong, lowering._RULES["logistic"])
-    (out := tmp_path / "older.onnx").write_bytes(b"older")
+    (out := tmp_path / "older.onnx").write_bytes(older := file.read_bytes())
     with pytest.raises(jaxleaf.UserError, match=f"{fault} differ"):
         jaxleaf.export(run.path, out)
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"older"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [older]
+
+
+def test_only_an_earlier_export_is_replaced(run, tmp_path):
+    onnx.save(onnx.ModelProto(ir_version=8, producer_name="pytorch"), tmp_path / "theirs.onnx")
+    with pytest.raises(jaxleaf.UserError, match="not an earlier result"):
+        jaxleaf.export(run.path, tmp_path / "theirs.onnx")
 
 
 def test_another_head_is_refused(run):
@@ -162,6 +168,8 @@ def test_a_damaged_or_foreign_file_is_refused(file):
         ("export --model={file} --out=a.onnx", "only serves to predict"),
         ("evaluate --model={file}", "only serves to predict"),
         ("predict --model=gone.onnx {photos}", "There is no model at gone.onnx"),
+        ("predict --model=m.bin {photos}", "must end in .onnx"),
+        ("predict --model {file} {file} {photos}", "one model at a time"),
         ("predict --model={file} {photos} --heatmaps=maps", "an ONNX file does not hold"),
     ],
 )

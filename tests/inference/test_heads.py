@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-import safetensors.numpy
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from jaxleaf.core.errors import UserError
-from jaxleaf.inference.heads import HEADS, fit_head, load_head
+from jaxleaf.inference.heads import HEADS, fit_head
 
 
 def clusters(classes, each, spread, features=6, seed=0):
@@ -18,12 +17,11 @@ def clusters(classes, each, spread, features=6, seed=0):
 
 @pytest.mark.parametrize("classes", [2, 5])
 @pytest.mark.parametrize("name", HEADS)
-def test_a_saved_head_predicts_as_scikit_learn_does(name, classes, tmp_path):
+def test_a_head_predicts_as_scikit_learn_does(name, classes):
     # The classes overlap, so that there are tied votes and photos near every border.
     train, labels = clusters(classes, 110, spread=3)
     test, _ = clusters(classes, 400, spread=3, seed=1)
-    fit_head(name, train, labels, seed=7).save(tmp_path / "head")
-    probabilities = load_head(tmp_path / "head").probabilities(test)
+    probabilities = fit_head(name, train, labels, seed=7).probabilities(test)
 
     train = train.astype(float)
     scale = np.sqrt(train.var(axis=0).sum() / 128) if name == "svm" else 1
@@ -57,26 +55,7 @@ def test_the_svm_suits_embeddings_of_any_width_and_length(features, scale):
     assert (probabilities[np.arange(30), truth] > 0.5).all()
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda content: b"",
-        lambda content: content[:-9],
-        lambda content: content[:-40] + bytes([content[-40] ^ 1]) + content[-39:],
-        lambda content: content.replace(b'"svm"', b'"knn"'),
-        lambda content: content.replace(b'"svm"', b'"int"'),
-        lambda content: safetensors.numpy.save({"weights": np.ones(3)}),
-    ],
-)
-def test_a_damaged_file_is_refused(damage, tmp_path):
-    path = tmp_path / "head"
-    fit_head("svm", *clusters(2, 5, 1), seed=0).save(path)
-    path.write_bytes(damage(path.read_bytes()))
-    with pytest.raises(UserError, match="damaged"):
-        load_head(path)
-
-
-def test_mistakes_are_named(tmp_path):
+def test_mistakes_are_named():
     embeddings, labels = clusters(2, 5, 1)
     with pytest.raises(UserError, match="svm, knn, forest"):
         fit_head("tree", embeddings, labels, 0)
@@ -84,5 +63,3 @@ def test_mistakes_are_named(tmp_path):
         fit_head("svm", embeddings, 0 * labels, 0)
     with pytest.raises(UserError, match="not finite"):
         fit_head("knn", embeddings * np.nan, labels, 0)
-    with pytest.raises(UserError, match="missing"):
-        load_head(tmp_path / "absent")

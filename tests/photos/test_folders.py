@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from jaxleaf.core.errors import UserError
-from jaxleaf.photos.folders import find_photos, list_folder
+from jaxleaf.photos.finding import each_photo
+from jaxleaf.photos.folders import list_folder
 from jaxleaf.photos.names import class_key, natural_order
 
 
@@ -86,7 +87,7 @@ def test_photos_are_found_by_name_or_content_and_litter_is_not(tree):
     for name in ["config.json", "split.csv"]:
         (root / "runs/mine" / name).touch()
     os.mkfifo(root / "a/pipe.jpg")
-    assert find_photos([root]) == [root / name for name in photos]
+    assert list(each_photo(root)) == [str(root / name) for name in photos]
 
 
 def test_links_are_followed_but_not_in_circles(tree):
@@ -97,13 +98,13 @@ def test_links_are_followed_but_not_in_circles(tree):
     (root / "a/further up").symlink_to("../..")
     (root / "a/unplugged").symlink_to("nowhere")
     (root / "a/itself").symlink_to("itself")
-    found = [str(path.relative_to(root)) for path in find_photos([root])]
+    found = [str(Path(path).relative_to(root)) for path in each_photo(root)]
     assert found == ["a/1.jpg", "a/3.jpg", "a/itself", "a/unplugged", "b/2.jpg"]
 
 
 def test_files_are_taken_as_given(tree, monkeypatch):
     monkeypatch.chdir(tree("z.txt", "a/1.jpg"))
-    assert find_photos(["z.txt", "a"]) == [Path("z.txt"), Path("a/1.jpg")]
+    assert list(each_photo(["z.txt", "a"])) == ["z.txt", "a/1.jpg"]
     for missing in ["gone", ""]:
         with pytest.raises(UserError, match=f"no file or folder '{missing}'"):
-            find_photos([missing])
+            list(each_photo(missing))

@@ -143,7 +143,7 @@ def test_bad_requests_are_told_why(port, caplog):
         (form([("notes.jpg", b"text")]), 422, "Cannot read notes.jpg: it is empty, or not a JPEG"),
         (form([]), 422, "no file"),
         (form([PHOTO], field="file"), 422, "`file` was not expected"),
-        (form(["leaf.jpg"]), 422, "files=@leaf.jpg"),
+        (form(["leaf.jpg"]), 422, "text, not a file. With curl, add an @"),
         (form([PHOTO] * 101), 400, "number of files is 100"),
         (form([PHOTO, ("map.png", huge)]), 413, "map.png has more than 65 megapixels"),
         ((plain(), {"Content-Type": "image/png"}), 415, "multipart/form-data"),

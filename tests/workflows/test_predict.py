@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import threading
 
@@ -9,7 +10,6 @@ from PIL import ExifTags, Image
 import jaxleaf
 from jaxleaf.cli import main
 from jaxleaf.inference import classifier
-from jaxleaf.photos.folders import find_photos
 from jaxleaf.workflows.predict import predict_in_batches
 from tests.support import finish, read_rows, start
 
@@ -53,7 +53,7 @@ def test_all_forms_hold_the_same_rows_in_order(run, photos, small_chunks, tmp_pa
     assert main.run(["predict", f"--model={run.path}", str(photos)]) == 0
     printed = capsys.readouterr().out
     answers = jaxleaf.predict(run.path, photos, tmp_path / "a.csv")
-    assert [answer.path for answer in answers] == list(map(str, find_photos([photos])))
+    assert [answer.path for answer in answers] == list(map(str, sorted(photos.glob("*/*"))))
     assert (tmp_path / "a.csv").read_text() == printed
     jaxleaf.predict(run.path, photos, tmp_path / "a.json")
     assert json.loads((tmp_path / "a.json").read_text()) == list(map(vars, answers))
@@ -61,13 +61,71 @@ def test_all_forms_hold_the_same_rows_in_order(run, photos, small_chunks, tmp_pa
 
 @pytest.mark.parametrize("name", ["a.csv", "a.json"])
 def test_an_interrupted_file_loses_no_older_one(run, photos, small_chunks, tmp_path, name):
-    (out := tmp_path / name).write_text("older")
+    jaxleaf.predict(run.path, photos / "1", out := tmp_path / name)
+    older = out.read_text()
     batches = predict_in_batches(run.path, photos, out)
     assert len(next(batches)) == len(next(batches)) == 7
-    assert out.read_text() == "older"
+    assert out.read_text() == older
     with pytest.raises(KeyboardInterrupt):
         batches.throw(KeyboardInterrupt)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["older"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == [older]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("labels.csv", "path,label\na.jpg,rust\n"),
+        ("predictions.csv", "path,label,confidence,status,truth\n"),
+        ("labels.json", '[\n{"path": "a.jpg", "label": "rust"}\n]'),
+    ],
+)
+def test_only_earlier_answers_are_replaced(photos, tmp_path, name, content):
+    (out := tmp_path / name).write_text(content)
+    with pytest.raises(jaxleaf.UserError, match="not an earlier result"):
+        jaxleaf.predict("never opened", photos, out)
+    assert out.read_text() == content
+
+
+def test_a_link_is_written_through(run, photos, tmp_path, capsys):
+    (real := tmp_path / "real.csv").touch()
+    (link := tmp_path / "link.csv").symlink_to(real)
+    line = ["predict", f"--model={run.path}", str(next(photos.glob("1/*"))), f"--out={link}"]
+    assert main.run(line) == 0
+    assert "Wrote 1 answer to" in capsys.readouterr().out
+    assert link.is_symlink() and len(read_rows(real)) == 1
+
+
+def test_a_loaded_model_and_a_glob_of_odd_names_give_valid_files(run, photos, tmp_path):
+    paths = [str(tmp_path / name) for name in ("a\rb.png", os.fsdecode(b"\xff.png"))]
+    for path in paths:
+        shutil.copy(next(photos.glob("1/*")), path)
+    jaxleaf.predict(run.model, tmp_path.glob("*.png"), tmp_path / "a.json")
+    assert sorted(x["path"] for x in json.loads((tmp_path / "a.json").read_text("utf-8"))) == paths
+    jaxleaf.predict(run.model, paths[0], tmp_path / "a.csv")
+    assert [row["path"] for row in read_rows(tmp_path / "a.csv")] == paths[:1]
+
+
+def test_what_is_not_photos_is_named(run, photos, tmp_path, capsys):
+    for word, message in [
+        (run.path, "one model at a time"),
+        (run.path / "model", "one model at a time"),
+        (run.path / "split.csv", "is a table"),
+        (f"--data={photos}", "Give PHOTO_OR_FOLDER... without a flag"),
+    ]:
+        assert main.run(["predict", "--model", str(run.path), str(word), str(photos)]) == 2
+        assert message in capsys.readouterr().err
+    with pytest.raises(jaxleaf.UserError, match="takes paths"):
+        jaxleaf.predict(run, np.zeros((9, 9, 3), np.uint8))
+    copy = shutil.copytree(run.path, tmp_path / "run")
+    assert len(jaxleaf.predict(copy, shutil.copytree(photos / "1", copy / "examples"))) == 20
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_an_unreadable_photo_leaves_no_unfinished_bar(run, photos, tmp_path, capsys, times):
+    (tmp_path / "broken.jpg").touch()
+    jaxleaf.predict(run, [tmp_path, *[photos] * times])
+    bars = [line for line in capsys.readouterr().err.splitlines() if "Predicting" in line]
+    assert "121/121" in bars[-1] if times == 2 else not bars
 
 
 def test_a_mistake_in_the_last_argument_comes_before_any_row(run, photos, small_chunks, capsys):

@@ -2,7 +2,7 @@ import shutil
 from html.parser import HTMLParser
 
 import jaxleaf
-from jaxleaf.reports.summary import percent
+from jaxleaf.reports.summary import describe, percent
 from tests.support import COLOURS, TINY, read_rows, write_photos
 
 
@@ -64,3 +64,10 @@ def test_names_stay_text_and_a_lost_report_is_remade_without_the_photos(tmp_path
 
 def test_only_a_perfect_score_reads_as_one():
     assert [percent(x) for x in (1, 0.99999, 1e-5, 0)] == ["100.0%", "99.9%", "0.1%", "0.0%"]
+
+
+def test_few_photos_from_scratch_are_pointed_to_a_pretrained_network(run):
+    metrics = run.metrics | {"from_scratch": True}
+    assert "try --config=finetune" in describe(metrics)
+    for change in ({"from_scratch": False}, {"drawn": True}, {"photos": {"train": 5000}}):
+        assert "finetune" not in describe(metrics | change)

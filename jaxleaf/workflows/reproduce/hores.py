@@ -5,7 +5,7 @@ import numpy as np
 from jaxleaf.analysis.comparisons import Comparison, Result, Verdict
 from jaxleaf.data.noise import LEVELS
 from jaxleaf.reports.plots import Line, Panel
-from jaxleaf.reports.reproduction import Section, percent, verdict_on
+from jaxleaf.reports.reproduction import Section, figure_cell, verdict_on
 from jaxleaf.workflows.reproduce.protocol import protocol_sections
 from jaxleaf.workflows.reproduce.study import Study
 
@@ -72,7 +72,8 @@ def _table_4(clean: list[Result]) -> Section:
 def _table_5(clean: list[Result]) -> Section:
     reason = "AES-CD9214 was never published, so Table 5 and Figure 4 cannot be checked."
     rows = [
-        [ours.title, "not checkable", percent(x)] for ours, x in zip(clean, TABLE_5, strict=True)
+        [ours.title, "not checkable", figure_cell(x)]
+        for ours, x in zip(clean, TABLE_5, strict=True)
     ]
     return Section(
         "table5",

@@ -4,7 +4,7 @@ from ml_collections import ConfigDict
 
 from jaxleaf.core.config import load_config, network_options
 from jaxleaf.reports.plots import Line, Panel
-from jaxleaf.reports.reproduction import Section, percent
+from jaxleaf.reports.reproduction import Section, figure_cell
 from jaxleaf.workflows.reproduce.plans import ARMS, find_budget
 from jaxleaf.workflows.reproduce.study import Study
 from jaxleaf.workflows.scoring import DRAWN, note_unreadable
@@ -64,7 +64,7 @@ def _convergence(study: Study) -> Section:
             [
                 arm.title,
                 str(len(outcomes)),
-                *(percent(curve[:, -1].mean()) for curve in curves.values()),
+                *(figure_cell(curve[:, -1].mean()) for curve in curves.values()),
                 f"{sum(outcome.cpu_seconds for outcome in outcomes):,.0f}",
                 f"no: {reason}" if reason else "yes",
             ]
