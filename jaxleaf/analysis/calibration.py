@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 # The bound on the error rate is the upper end of a 95% interval. Few thresholds are tried, since
 # among many one would pass by luck.
 LEVEL = 0.975
-THRESHOLDS = np.array([0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99])
+THRESHOLDS = np.array([0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99])
 UNSURE_WITHOUT_A_CLAIM = 0.8
 _TEMPERATURES = 0.05, 20
 
@@ -113,11 +113,9 @@ def error_bound(
 def design_effect(wrong: Bool[np.ndarray, "photos"], groups: Int[np.ndarray, "photos"]) -> float:
     """How many photos it takes to tell as much as one independent photo (Kish 1965).
 
-    Photos of one leaf tend to be wrong together. With no errors to measure that by, they count as
-    one.
+    Photos of one leaf tend to be wrong together, and a few errors cannot show that they are not.
+    So one more leaf is counted, all of whose photos are wrong.
     """
     _, leaves = np.unique(groups, return_inverse=True)
-    if not wrong.var():
-        return float(len(wrong) / (leaves.max() + 1))
-    by_leaf = np.bincount(leaves, wrong - wrong.mean())
-    return max(float(np.square(by_leaf).sum() / (len(wrong) * wrong.var())), 1.0)
+    by_leaf, size = np.bincount(leaves, wrong - wrong.mean()), len(wrong) / (leaves.max() + 1)
+    return max(float((np.square(by_leaf).sum() + size**2) / (len(wrong) * wrong.var() + size)), 1.0)

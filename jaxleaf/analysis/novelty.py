@@ -16,16 +16,18 @@ from jaxtyping import Float, Int, UInt8
 
 THRESHOLD = 1.0
 KEPT = 0.975
+ENOUGH_TO_COUNT = 39  # validation photos: KEPT / (1 - KEPT)
 
 _FOLDS = 5
 _LEAST_SHRINKAGE = 0.01
+_MOST_SPREAD = 0.35  # of the distances' logarithms
 _TRAIT_MARGIN = math.log(2)
 
 Points = Float[np.ndarray, "_photos features"]
 
 
 class Novelty(NamedTuple):
-    """Each source of training photos has a region of its own, so that a small one counts too."""
+    """Unlike sources of photos, such as a lab and a field, each have a region of their own."""
 
     whitenings: Float[np.ndarray, "sources features features"]  # to a region of radius 1
     centres: Float[np.ndarray, "sources classes features"]  # whitened
@@ -103,8 +105,8 @@ def _fit_region(sample: Sample) -> tuple[Points, Points]:
     whitening, centres = _gaussians(train, sample.labels)
     distances = np.sort(_distances(whitening, centres, validation))
     # A new photo falls within the k-th smallest of n distances with probability k / (n + 1).
-    if (rank := math.ceil(KEPT * (len(distances) + 1))) <= len(distances):
-        radius = distances[rank - 1]
+    if len(distances) >= ENOUGH_TO_COUNT:
+        radius = distances[math.ceil(KEPT * (len(distances) + 1)) - 1]
     else:
         radius = _radius_from_few(distances, _held_out_distances(train, sample.labels))
     radius *= 1.001  # so that rounding does not put that photo outside
@@ -120,6 +122,8 @@ def _gaussians(points: Points, labels: Int[np.ndarray, "_photos"]) -> tuple[Poin
     means = np.stack([points[labels == label].mean(axis=0) for label in range(len(classes))])
     residuals = points - means[labels]
     variances, directions = np.linalg.eigh(residuals.T @ residuals / len(points))
+    # As if one more photo lay anywhere among them all: classes of one photo show no spread.
+    variances += points.var(axis=0).mean() / len(points)
     unevenness = (len(points) + 1) * variances.var() + 1e-30
     oracle = (np.square(variances).mean() + len(variances) * variances.mean() ** 2) / unevenness
     share = np.clip(oracle, _LEAST_SHRINKAGE, 1)
@@ -137,14 +141,14 @@ def _distances(whitening: Points, centres: Points, points: Points) -> Float[np.n
 def _held_out_distances(
     points: Points, labels: Int[np.ndarray, "_photos"]
 ) -> Float[np.ndarray, "_photos"]:
-    """Each training photo's distance from the region of the others."""
+    """Each training photo's distance from the region of the others, if they hold its class."""
     folds = np.argsort(np.argsort(labels, kind="stable")) % _FOLDS
-    return np.concatenate(
-        [
-            _distances(*_gaussians(points[folds != k], labels[folds != k]), points[folds == k])
-            for k in np.unique(folds)
-        ]
-    )
+    distances = [np.zeros(0)]
+    for fold in range(_FOLDS):
+        others = folds != fold
+        if (held := ~others & np.isin(labels, labels[others])).any():
+            distances.append(_distances(*_gaussians(points[others], labels[others]), points[held]))
+    return np.concatenate(distances)
 
 
 def _radius_from_few(
@@ -158,6 +162,9 @@ def _radius_from_few(
     from scipy.special import stdtrit
 
     logs = [np.log(distances) for distances in (validation, held_out) if len(distances)]
-    spread = max(x.std(ddof=1) for x in logs if len(x) > 1) * math.sqrt(1 + 1 / len(logs[0]))
-    bound = max(x.mean() for x in logs) + stdtrit(sum(map(len, logs)) - 1, KEPT) * spread
+    spread = max((x.std(ddof=1) for x in logs if len(x) > 1), default=_MOST_SPREAD)
+    reach = stdtrit(max(sum(map(len, logs)) - 1, 1), KEPT) * spread
+    # Two or three distances would put the bound so far out that nothing could be unknown.
+    reach = min(reach, 2 * _MOST_SPREAD) * math.sqrt(1 + 1 / len(logs[0]))
+    bound = max(x.mean() for x in logs) + reach
     return float(max(math.exp(bound), validation.max(initial=0)))

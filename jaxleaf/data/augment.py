@@ -69,7 +69,7 @@ def _grain(size: int) -> Float[np.ndarray, "values"]:
     shrunk = [
         Image.fromarray(x).resize((size, 3 * size), Image.Resampling.BILINEAR) for x in planes
     ]
-    return np.dstack(shrunk).ravel()
+    return np.dstack(list(map(np.asarray, shrunk))).ravel()
 
 
 def for_length(settings: ConfigDict, epochs: float) -> tuple[ConfigDict, float]:

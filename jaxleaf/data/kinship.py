@@ -45,7 +45,9 @@ class Kinship:
 def find_kin(dataset: "Dataset", group_pattern: str = "") -> Kinship:
     """Joins the source's groups, the pattern's groups, and copies."""
     photos = dataset.photos
-    listed, matched = [photo.group for photo in photos], _match_pattern(photos, group_pattern)
+    # Several sources' names start with the source's number, which is none of the user's.
+    names = [p.name.partition("/")[2] if dataset.origins.any() else p.name for p in photos]
+    listed, matched = [photo.group for photo in photos], _match_pattern(names, group_pattern)
     copies = [rows for rows in members(find_copies(dataset).tolist()).values() if len(rows) > 1]
     # One table for both kinds of name, so that a name in split.csv stands for one group.
     named = members(map(class_key, listed + matched))  # "Plant 7" is "plant 7"
@@ -67,19 +69,19 @@ def given_sides(photos: Sequence[Photo]) -> list[str]:
     return [photo.split or "train" for photo in photos]
 
 
-def _match_pattern(photos: Sequence[Photo], pattern: str) -> list[str]:
+def _match_pattern(names: Sequence[str], pattern: str) -> list[str]:
     """Returns what the pattern's brackets, or else all of it, match in each path; "" if nothing."""
     if not pattern:
-        return [""] * len(photos)
+        return [""] * len(names)
     fix = r"Give a regular expression such as 'plant_(\d+)', whose brackets hold the group's name."
     try:
         expression = re.compile(pattern)
     except re.error as error:
         raise UserError(f"group_pattern '{pattern}' is not valid: {error}. {fix}") from None
-    matches = [expression.search(photo.name) for photo in photos]
+    matches = [expression.search(name) for name in names]
     found = ["/".join(filter(None, m.groups() or [m[0]])).strip() if m else "" for m in matches]
     if not any(found):
         raise UserError(
-            f"group_pattern '{pattern}' matches no photo's path, such as '{photos[0].name}'. {fix}"
+            f"group_pattern '{pattern}' matches no photo's path, such as '{names[0]}'. {fix}"
         )
     return found

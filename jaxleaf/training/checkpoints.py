@@ -104,7 +104,7 @@ def _checksum(arrays: Any, notes: dict[str, Any]) -> int:
     """TensorStore would read a flipped bit in an array as another number."""
     total = zlib.crc32(json.dumps(notes, sort_keys=True).encode())
     for leaf in jax.tree.leaves(jax.device_get(arrays)):
-        total = zlib.crc32(np.ascontiguousarray(leaf), total)
+        total = zlib.crc32(np.ascontiguousarray(leaf).data, total)
     return total
 
 

@@ -141,4 +141,5 @@ def _device_per_core() -> list[jax.Device]:
     JAX fixes its own devices when it starts. A second client leaves those to the caller, and gives
     the same run whether or not JAX was started before.
     """
-    return xla_client.make_cpu_client(num_devices=usable_cores()).devices()
+    client: Any = xla_client.make_cpu_client(num_devices=usable_cores())
+    return client.devices()

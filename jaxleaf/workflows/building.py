@@ -10,7 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jaxleaf.analysis.calibration import calibrate
-from jaxleaf.analysis.novelty import Novelty, Sample, fit_novelty
+from jaxleaf.analysis.novelty import ENOUGH_TO_COUNT, Novelty, Sample, fit_novelty
 from jaxleaf.core.config import network_options
 from jaxleaf.core.progress import say
 from jaxleaf.data.batches import Examples, Indices
@@ -26,11 +26,10 @@ from jaxleaf.training.checkpoints import Record
 from jaxleaf.training.hosts import failing_together
 from jaxleaf.training.loop import fit
 from jaxleaf.training.trainer import Start
-from jaxleaf.workflows.tuning import Shortcut, tune
+from jaxleaf.workflows.tuning import StoredReader, tune
 
 _PHOTOS_FOR_NOVELTY = 2400  # of each source, shared among its classes
 _LEAST_OF_A_CLASS = 50
-_LEAST_FOR_A_REGION = 10
 
 
 class Fitted(NamedTuple):
@@ -39,7 +38,7 @@ class Fitted(NamedTuple):
     model: Model
     step: int  # at which its weights were taken
     history: list[Record]
-    shortcut: Shortcut | None
+    stored: StoredReader | None
 
 
 def train_network(
@@ -53,16 +52,16 @@ def train_network(
     model = Model(config.network, options, dataset.classes, size, given, drawn=dataset.drawn)
     train = np.repeat(split.train, showings(dataset.origins[split.train]))
     if isinstance(model.network, Backbone):
-        trained, shortcut = tune(config, model, dataset, train, split.validation, folder)
+        trained, stored = tune(config, model, dataset, train, split.validation, folder)
     else:
         if unused := [name for name in ONLY_IN_VIEWS if augmentation[name]]:
             say(f"Not used, as it is for pretrained networks: augment.{', '.join(unused)}.")
         sides = Examples.of(dataset, train), Examples.of(dataset, split.validation)
         start = Start(model.network, given, (size, size, 3))
-        trained, shortcut = fit(config, len(dataset.classes), *sides, folder, start=start), None
+        trained, stored = fit(config, len(dataset.classes), *sides, folder, start=start), None
         augmentation = trained.augmentation | dict.fromkeys(unused, 0.0)
     model = dataclasses.replace(model, variables=trained.variables, augmentation=augmentation)
-    return Fitted(model, trained.step, trained.history, shortcut)
+    return Fitted(model, trained.step, trained.history, stored)
 
 
 def showings(origins: Indices) -> Indices:
@@ -73,8 +72,8 @@ def showings(origins: Indices) -> Indices:
 
 def build_model(config: ConfigDict, dataset: Dataset, split: Split, fitted: Fitted) -> Model:
     """Uses the training and validation photos alone."""
-    model, shortcut = fitted.model, fitted.shortcut
-    read = shortcut.readings if shortcut else functools.partial(read_photos, model, dataset)
+    model, stored = fitted.model, fitted.stored
+    read = stored.readings if stored else functools.partial(read_photos, model, dataset)
 
     if config.head != "softmax":
         embeddings, labels = read(split.train).embeddings, dataset.labels[split.train]
@@ -88,8 +87,8 @@ def build_model(config: ConfigDict, dataset: Dataset, split: Split, fitted: Fitt
     truth = dataset.labels[split.validation]
     calibration = calibrate(checked.logits, truth, leaves, config.error_rate)
     novelty = _fit_novelty(dataset, split, checked, read)
-    if shortcut:
-        shortcut.remove()
+    if stored:
+        stored.remove()
     return dataclasses.replace(model, calibration=calibration, novelty=novelty)
 
 
@@ -104,12 +103,17 @@ def _fit_novelty(
     checked: Readings,
     read: Callable[[Indices], Readings],
 ) -> Novelty:
-    sizes = np.bincount(dataset.origins[split.train], minlength=dataset.origins.max() + 1)
-    regions = np.where(sizes < _LEAST_FOR_A_REGION, sizes.argmax(), np.arange(len(sizes)))
-    regions = regions[dataset.origins]
+    """Only validation photos can tell how far a source's photos reach.
+
+    So a source with few of them shares the largest one's region, and one with none adds nothing.
+    """
+    checks = np.bincount(dataset.origins[split.validation], minlength=len(dataset.sources))
+    regions = np.where(checks < ENOUGH_TO_COUNT, checks.argmax(), np.arange(len(checks)))
+    regions = np.where(checks > 0, regions, -1)[dataset.origins]
     samples, traits = [], [checked.traits]
-    for region in np.unique(regions[split.train]):
-        photos = _spread_over_classes(split.train[regions[split.train] == region], dataset.labels)
+    for region in np.unique(regions[split.validation]):
+        own = split.train[regions[split.train] == region]
+        photos = _spread_over_classes(own if len(own) > 1 else split.train, dataset.labels)
         validation = checked.profiles[regions[split.validation] == region]
         learned = read(photos)
         samples.append(Sample(learned.profiles, dataset.labels[photos], validation))

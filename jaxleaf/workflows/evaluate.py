@@ -14,7 +14,7 @@ from jaxleaf.core import runs
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import read_json
 from jaxleaf.data.batches import Indices
-from jaxleaf.data.dataset import Dataset, open_dataset
+from jaxleaf.data.dataset import Dataset, join_datasets, open_dataset
 from jaxleaf.data.dealing import deal
 from jaxleaf.data.groups import group_by_leaf
 from jaxleaf.data.kinship import find_kin, given_sides
@@ -27,6 +27,7 @@ from jaxleaf.reports.summary import describe
 from jaxleaf.workflows import scoring
 from jaxleaf.workflows.lineage import note_photos, weights_digest, were_seen
 from jaxleaf.workflows.marks import read_marks
+from jaxleaf.workflows.recipes import Sources, listed
 from jaxleaf.workflows.report import report_on_evaluation
 from jaxleaf.workflows.robustness import measure_robustness
 
@@ -61,7 +62,7 @@ class Evaluation:
 
 def evaluate(
     model: runs.PathLike,
-    data: runs.PathLike | None = None,
+    data: Sources | None = None,
     out: runs.PathLike | None = None,
     *,
     robustness: bool = False,
@@ -73,7 +74,7 @@ def evaluate(
 
     Args:
         model: a run folder, or its `model/` folder.
-        data: a folder, zip, label table or builder's name; by default the run's own split.
+        data: a folder, zip, label table or builder's name, or several; by default the run's own.
         out: the folder for the scores and the report; by default one under `runs/`.
         robustness: also score the photos under noise, blur, JPEG and changes of light.
     """
@@ -81,7 +82,10 @@ def evaluate(
     if out is not None:
         _check_folder(Path(out).expanduser())
     size = classifier.image_size
-    dataset = _own_split(place.parent, size) if data is None else open_dataset(data, size)
+    if data is None:
+        dataset = _own_split(place.parent, size)
+    else:
+        dataset = join_datasets([open_dataset(source, size) for source in listed(data)])
     subject = {
         "model": {
             "name": (place.parent if place.name == runs.MODEL else place).name,

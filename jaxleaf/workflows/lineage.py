@@ -20,6 +20,11 @@ from jaxleaf.models.network import Variables
 from jaxleaf.models.registry import build_network
 from jaxleaf.photos.names import class_key
 
+_CAVEAT = (
+    "The score is honest only if no test photo is a new shot of a leaf that the earlier model saw: "
+    "it knows its photos again, but not their leaves."
+)
+
 
 def note_photos(dataset: Dataset, indices: Indices) -> Seen:
     digests = bytes.fromhex("".join(dataset.photos[index].sha256 for index in indices))
@@ -40,9 +45,8 @@ def with_ancestors(own: dict[str, Seen], ancestors: dict[str, Seen]) -> dict[str
 def without_ancestors(split: Split, dataset: Dataset, ancestors: dict[str, Seen]) -> Split:
     """Moves to the training side each leaf that the model would know from its earlier training."""
     sides = {"train": split.train, "validation": split.validation, "test": split.test}
-    used = np.concatenate(list(sides.values()))
-    photos, groups = note_photos(dataset, used), np.array(split.groups)
-    known = {side: groups[used[were_seen(photos, seen)]] for side, seen in ancestors.items()}
+    photos, groups = note_photos(dataset, np.arange(len(dataset.photos))), np.array(split.groups)
+    known = {side: groups[were_seen(photos, seen)] for side, seen in ancestors.items()}
     barred = {"validation": known["train"], "test": np.concatenate(list(known.values()))}
     for side, leaves in barred.items():
         unfair = np.isin(groups[sides[side]], leaves)
@@ -53,12 +57,13 @@ def without_ancestors(split: Split, dataset: Dataset, ancestors: dict[str, Seen]
             )
         sides["train"] = np.union1d(sides["train"], sides[side][unfair])
         sides[side] = sides[side][~unfair]
-    notes = split.notes
+    notes = (*split.notes, _CAVEAT)
     if moved := len(sides["train"]) - len(split.train):
         notes += (
             f"Moved to the training side, as the earlier model knew their leaves: {moved:,}.",
         )
-    return dataclasses.replace(split, **sides, notes=notes)
+    train, validation, test = sides.values()
+    return dataclasses.replace(split, train=train, validation=validation, test=test, notes=notes)
 
 
 def inherited_variables(parent: Model, config: ConfigDict, classes: tuple[str, ...]) -> Variables:
@@ -85,5 +90,5 @@ def weights_digest(model: Model) -> str:
     """Tells one parent from another, wherever they lie."""
     digest = hashlib.sha256()
     for leaf in jax.tree.leaves(model.variables):
-        digest.update(np.ascontiguousarray(leaf))
+        digest.update(np.ascontiguousarray(leaf).data)
     return digest.hexdigest()

@@ -1,21 +1,26 @@
 """From a config and a SOURCE to a checked config, a split, and the description of a run."""
 
+import contextlib
 import importlib.metadata
 import os
 import platform
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from jaxleaf import __version__
+from jaxleaf.analysis.novelty import ENOUGH_TO_COUNT
 from jaxleaf.core.config import ConfigSource, load_config, network_options
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.runs import PathLike
 from jaxleaf.data.dataset import Dataset, join_datasets, open_dataset
 from jaxleaf.data.splits import Split, split_dataset
 from jaxleaf.inference.storage import load
+from jaxleaf.models.pretrained import with_architecture
 from jaxleaf.models.registry import build_network, check_sections
+from jaxleaf.photos.records import SPLITS
 from jaxleaf.training.devices import Devices
 from jaxleaf.workflows.lineage import weights_digest
 
@@ -33,10 +38,7 @@ def checked_config(
     """Loads a config and checks all of it, its network's options too, before any work is done."""
     changes = dict(overrides)
     if data is not None:
-        paths = [data] if isinstance(data, str | os.PathLike) else data
-        if not paths:
-            raise UserError("data is an empty list. Give at least one source.")
-        first, *more = map(os.fspath, paths)
+        first, *more = listed(data)
         changes |= {"data.source": first, "data.more_sources": tuple(more)}
     if isinstance(changes.get("init_from"), os.PathLike):
         changes["init_from"] = os.fspath(changes["init_from"])
@@ -46,14 +48,40 @@ def checked_config(
         options = {k: tuple(v) if isinstance(v, list) else v for k, v in parent.options.items()}
         taken = {"network": parent.network_name, "image_size": parent.image_size}
         config = load_config(ConfigDict({**config, **taken, parent.network_name: options}), changes)
+        if network_options(config).get("weights") != options.get("weights"):
+            raise UserError("init_from gives the weights. Do not name published ones beside it.")
     check_sections(config)
-    build_network(config.network, network_options(config), 2).check(config.image_size)
+    options = network_options(config)
+    options = options if config.init_from else with_architecture(config.network, options)
+    build_network(config.network, options, 2).check(config.image_size)
     return config
+
+
+def listed(data: Sources) -> list[str]:
+    sources = [os.fspath(x) for x in ([data] if isinstance(data, str | os.PathLike) else data)]
+    if not sources:
+        raise UserError("data is an empty list. Give at least one source.")
+    return sources
 
 
 def open_sources(config: ConfigDict) -> Dataset:
     sources = (config.data.source, *config.data.more_sources)
-    return join_datasets([open_dataset(source, config.image_size) for source in sources])
+    parts = [open_dataset(source, config.image_size) for source in sources]
+    if any(photo.split for part in parts for photo in part.photos) and not config.folds:
+        parts = [_with_own_split(config, part) for part in parts]
+    return join_datasets(parts)
+
+
+def _with_own_split(config: ConfigDict, part: Dataset) -> Dataset:
+    """Beside a source that has a split, one with none would all train, and never be scored."""
+    enough = len(part.photos) * config.data.validation_fraction >= ENOUGH_TO_COUNT
+    if enough and not any(photo.split for photo in part.photos):
+        with contextlib.suppress(UserError):  # it may hold a single class, or too few of one
+            split = split_for(config, part)
+            sides = {int(index): side for side in SPLITS for index in getattr(split, side)}
+            photos = [replace(p, split=sides.get(i, "")) for i, p in enumerate(part.photos)]
+            return replace(part, photos=tuple(photos))
+    return part
 
 
 def split_for(config: ConfigDict, dataset: Dataset, fold: int | None = None) -> Split:

@@ -19,6 +19,7 @@ from jaxleaf.data.dataset import Dataset
 from jaxleaf.data.splits import Split
 from jaxleaf.inference.model import Model
 from jaxleaf.inference.storage import Seen, load, load_seen, save_model
+from jaxleaf.models.backbone import Backbone
 from jaxleaf.photos.records import SPLITS
 from jaxleaf.reports.summary import describe
 from jaxleaf.training.hosts import failing_together, on_any_host, on_main_process, require_agreement
@@ -103,6 +104,8 @@ def _is_finished(folder: Path, description: dict[str, Any]) -> bool:
     # A model that was moved away is made again from the last checkpoint.
     has_model = (folder / runs.MODEL).is_dir() or not (folder / runs.SPLIT).exists()
     if finished := has_model and (folder / runs.METRICS).exists():
+        if (folder / runs.MODEL).is_dir():
+            load(folder).check_code()
         say(f"{folder} is already finished; nothing is trained again.")
     return finished
 
@@ -118,7 +121,8 @@ def _train_once(
     if not on_main_process(lambda: _is_finished(folder, description)):
         split, given, ancestors = split or split_for(config, dataset), {}, {}
         if config.init_from:
-            given = inherited_variables(load(config.init_from), config, dataset.classes)
+            (parent := load(config.init_from)).check_code()
+            given = inherited_variables(parent, config, dataset.classes)
             ancestors = load_seen(config.init_from)
             split = without_ancestors(split, dataset, ancestors)
         on_main_process(lambda: write_json(folder / runs.CONFIG, description))
@@ -158,6 +162,12 @@ def _finish(
     save_model(folder / runs.MODEL, model, with_ancestors(seen, ancestors))
 
     notes = [*split.notes, *scoring.note_unreadable(dataset.unreadable)]
+    notes += [
+        f"No photo of {source} validated the model, so no score or claim here is of photos like "
+        "those, and they are likely to be marked unknown. To score them, `evaluate` on others."
+        for number, source in enumerate(dataset.sources)
+        if number not in dataset.origins[split.validation]
+    ]
     if dataset.drawn:
         write_examples(folder / "examples")
         notes.append(scoring.DRAWN)
@@ -167,6 +177,7 @@ def _finish(
         "calibration": model.calibration._asdict(),
         "shortcuts": scoring.find_shortcuts(dataset, split.train, split.test),
         "drawn": dataset.drawn,
+        "from_scratch": not config.init_from and not isinstance(model.network, Backbone),
         "leaky": config.data.split_by == "image",
         "photos": {side: len(getattr(split, side)) for side in SPLITS},
         "left_out": {"unreadable": len(dataset.unreadable), "by_the_split": len(split.left_out)},

@@ -30,7 +30,7 @@ _BATCH = 16
 
 
 @dataclasses.dataclass(frozen=True)
-class Shortcut:
+class StoredReader:
     """Reads training and validation photos from their stored maps, which spares most layers."""
 
     dataset: Dataset
@@ -62,7 +62,7 @@ def tune(
     train: Indices,
     validation: Indices,
     folder: Path,
-) -> tuple[Trained, Shortcut]:
+) -> tuple[Trained, StoredReader]:
     """Goes on from the model's variables or, if it has none, from its published weights."""
     network = model.network
     assert isinstance(network, Backbone)
@@ -95,7 +95,7 @@ def tune(
     learned = scale_published(trained.variables, PACE)
     whole = {kind: {**layers, **learned.get(kind, {})} for kind, layers in given.items()}
     on_device = jax.device_put(trained.variables, jax.local_devices()[0])
-    return trained._replace(variables=whole), Shortcut(dataset, views, maps, later, on_device)
+    return trained._replace(variables=whole), StoredReader(dataset, views, maps, later, on_device)
 
 
 def _require_same_weights(folder: Path, digest: str, weights: str) -> None:

@@ -46,6 +46,13 @@ def test_repeats_of_a_few_leaves_support_no_claim():
     logits = 9 * np.eye(2)[truth]
     assert calibrate(logits, truth, np.arange(400), 0.02).error_rate == 0.02
     assert calibrate(logits, truth, np.arange(400) % 20, 0.02).error_rate is None
+    logits[0] = logits[1]  # one mistake does not show that the others are independent
+    assert calibrate(logits, truth, np.arange(400) % 20, 0.02).error_rate is None
+
+
+def test_a_toss_up_between_two_classes_is_never_sure():
+    truth = np.arange(400) % 2
+    assert calibrate(9 * np.eye(2)[truth], truth, np.arange(400), 0.02).unsure_below == 0.7
 
 
 def test_a_model_that_guesses_claims_nothing():

@@ -43,9 +43,15 @@ def test_the_smallest_sets_give_finite_scores(train):
     assert unknown(fit_novelty([own], np.zeros((1, 2))), np.r_[own.train, own.validation]) == 0
 
 
-def test_a_small_second_source_is_known_too():
+def test_classes_of_one_photo_do_not_make_everything_known():
     rng = np.random.default_rng(0)
-    lab, field = sample(rng, 900, 100), sample(rng, 20, 0, (3, 4))
+    novelty = fit_novelty([sample(rng, 4, 3)], np.zeros((1, 2)))
+    assert unknown(novelty, embeddings(rng, np.full(50, 7))) > 0.9
+
+
+def test_a_second_source_is_known_too():
+    rng = np.random.default_rng(0)
+    lab, field = sample(rng, 900, 100), sample(rng, 200, 40, (3, 4))
     novelty = fit_novelty([lab, field], np.zeros((1, 2)))
     assert unknown(novelty, embeddings(rng, np.arange(200) % 5)) < 0.06
     assert unknown(novelty, embeddings(rng, np.full(50, 7))) == 1

@@ -28,7 +28,9 @@ def photo(name, label, group="", split="", picture=None, taken=None):
 def dataset(photos):
     classes = sorted({p.label for p in photos})
     labels = np.array([classes.index(p.label) for p in photos])
-    return SimpleNamespace(source="photos", photos=photos, classes=classes, labels=labels)
+    return SimpleNamespace(
+        source="photos", photos=photos, classes=classes, labels=labels, origins=0 * labels
+    )
 
 
 def leaves(count=40, labels="ab", **fields):

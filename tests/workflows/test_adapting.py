@@ -8,6 +8,7 @@ import pytest
 import jaxleaf
 from jaxleaf.cli.main import run as run_command
 from jaxleaf.workflows.building import showings
+from jaxleaf.workflows.recipes import checked_config, open_sources
 from tests.support import COLOURS, TINY, read_rows, tiny_flags, write_photos
 
 STILL = {"steps": 1, "batch_size": 8, "learning_rate": 1e-9}
@@ -72,3 +73,20 @@ def test_repeated_data_joins_classes_by_name(tmp_path):
 def test_a_few_added_photos_are_shown_more_often():
     assert set(showings(np.zeros(9, int))) == {1}
     assert showings(np.repeat([0, 1], [4000, 40]))[[0, -1]].tolist() == [1, 10]
+
+
+def test_photos_that_cannot_validate_do_not_widen_what_the_model_knows(run, tmp_path):
+    field = write_photos(tmp_path / "field", {"1": (220, 220, 30), "2": (20, 220, 220)}, 6, 1)
+    both = jaxleaf.train("dacnn", [run.path / "split.csv", field], tmp_path / "run", **TINY)
+    assert any(f"No photo of {field} validated" in note for note in both.metrics["notes"])
+    strangers = write_photos(tmp_path / "other", {"x": (230, 30, 230), "y": (220, 220, 30)}, 5, 2)
+    assert {answer.status for answer in both.model.predict(strangers)} == {"unknown"}
+
+
+def test_a_large_source_beside_a_split_one_is_split_too(run, tmp_path):
+    field = write_photos(tmp_path / "field", each=35, seed=1)
+    config = checked_config("dacnn", [run.path / "split.csv", field], TINY)
+    assert {photo.split for photo in open_sources(config).photos[60:]} == {""}
+    config.data.validation_fraction = 0.4
+    sides = {photo.split for photo in open_sources(config).photos[60:]}
+    assert sides == {"train", "validation", "test"}
