@@ -41,11 +41,13 @@ def of_pytorch(weights: str, size: int) -> np.ndarray:
 def of_jaxleaf(weights: str, size: int) -> np.ndarray:
     import jax
 
+    from jaxleaf.models.backbone import Backbone
     from jaxleaf.models.pretrained import published_variables, with_architecture
     from jaxleaf.models.registry import build_network
 
     name, layer = MODELS[weights]
     network = build_network(name, with_architecture(name, {"weights": weights}), 2)
+    assert isinstance(network, Backbone)
 
     def last_map(variables: dict, images: jax.Array) -> jax.Array:
         _, seen = network.apply(

@@ -111,7 +111,7 @@ def store_maps(
         progress_bar("Frozen layers", sum(map(len, own)), "view", disable=quiet) as bar,
     ):
         for rows in own:
-            batches = np.resize(np.int32(rows), (math.ceil(len(rows) / size), size))
+            batches = np.resize(np.array(rows, np.int32), (math.ceil(len(rows) / size), size))
             parts = [spread(*shared, batch, images(photos[batch])) for batch in batches]
             maps.write(rows, np.concatenate(jax.device_get(parts))[: len(rows)])
             bar.update(len(rows))
