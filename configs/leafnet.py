@@ -17,6 +17,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.name = "leafnet"
     config.network = "leafnet"
     config.leafnet = {"patch": 4, "widths": (32, 48, 64), "depth": 1, "features": 192}
+    config.leafnet.poses = False
     config.image_size = 80
     config.auto_epochs = 7
     config.auto_steps = 1800
@@ -34,9 +35,10 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant == "best":
         config.name = "leafnet-best"
         config.leafnet = {"patch": 4, "widths": (32, 64, 96), "depth": 2, "features": 256}
+        config.leafnet.poses = True
         config.image_size = 112
-        config.auto_epochs = 27
-        config.auto_steps = 5000
-        config.augment.lighting = 0.1
-        config.augment.full_at = 100
+        config.auto_epochs = 19
+        config.auto_steps = 4800
+        config.keep = "last"  # near 99%, the best of many validations is the luckiest
+        config.augment.full_at = 110
     return config

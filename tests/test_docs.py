@@ -36,7 +36,9 @@ def folder(photos, tmp_path_factory):
     shutil.copytree(photos, folder / "photos")
     write_photos(folder / "field", each=10, seed=1)
     shutil.copytree(folder / "field" / "1", folder / "new_photos")
+    shutil.copytree(photos, folder / "lab")
     shutil.copy(next(photos.rglob("*.png")), folder / "leaf.jpg")
+    (folder / "weights").mkdir()
     write_dinov2(folder / "weights")
     with contextlib.chdir(folder):
         assert run(shortened(["--config=leafnet", "--data=photos/", "--workdir=runs/mine"])) == 0

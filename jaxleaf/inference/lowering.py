@@ -186,6 +186,11 @@ def _slice(
     return g.node("Slice", x, *_integers(cuts).T) if cuts else x
 
 
+def _reverse(g: Graph, x: Value, *, dimensions: Sequence[int], **_: Any) -> Value:
+    cuts = [(-1, -x.shape[axis] - 1, axis, -1) for axis in dimensions]
+    return g.node("Slice", x, *_integers(cuts).T)
+
+
 def _split(g: Graph, x: Value, *, sizes: Sequence[int], axis: int, **_: Any) -> list[str]:
     edges = zip(np.cumsum(sizes) - sizes, np.cumsum(sizes), strict=True)
     return [g.node("Slice", x, *_integers([[start], [end], [axis]])) for start, end in edges]
@@ -293,6 +298,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "tile": lambda g, x, reps, **_: g.node("Tile", x, g.shape(reps)),
     "concatenate": lambda g, *inputs, dimension, **_: g.node("Concat", *inputs, axis=dimension),
     "slice": _slice,
+    "rev": _reverse,
     "split": _split,
     "stack": _stack,
     "unstack": _unstack,

@@ -154,12 +154,12 @@ def _run(
     variables: Variables,
     images: UInt8[Array, "batch size size 3"],
 ) -> tuple[Embedding, Logits, Float[Array, "batch _profile"]]:
-    means = []
+    by_layer: dict[tuple[str, ...], Array] = {}
 
     def note(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         output = call(*args, **kwargs)
         if len(context.module.path) == 1 and getattr(output, "ndim", 0) == 4:
-            means.append(output.mean(axis=(1, 2)))
+            by_layer.setdefault(context.module.path, output.mean(axis=(1, 2)))
         return output
 
     # A GPU or TPU would otherwise round the products' inputs, and answer unlike a CPU.
@@ -169,6 +169,6 @@ def _run(
         nn.intercept_methods(layers),
     ):
         outputs = infer(network, variables, images)
-    means = [x for number, x in enumerate(means) if number in network.profiled_layers]
+    means = [x for number, x in enumerate(by_layer.values()) if number in network.profiled_layers]
     fitting = np.cumsum([x.shape[1] for x in means]) <= _MOST_PROFILED_CHANNELS
     return outputs.embedding, outputs.logits, profiles_of(outputs.embedding, means[: fitting.sum()])

@@ -113,7 +113,7 @@ def load(path: PathLike) -> Model:
     )
     if not model.network.fits(model.variables, model.image_size):
         raise changed_code(model.network_name)
-    model.expect(description.get("probe_logits", []))
+    model.expect(description["probe_logits"])
     return model
 
 
@@ -129,8 +129,7 @@ def _read_description(folder: Path) -> dict[str, Any]:
         description = read_json(folder / DESCRIPTION)
         if description["format_version"] > FORMAT_VERSION:
             raise UserError(f"A newer jaxleaf wrote {folder}. Upgrade jaxleaf to open it.")
-        found = _checksum_of(description)
-        if dict(description["sha256"]).get(DESCRIPTION, found) != found:
+        if description["sha256"][DESCRIPTION] != _checksum_of(description):
             raise ValueError("it was changed after training, and no longer has its checksum")
     return description
 

@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from jaxleaf.models.kernels import convolve, global_max, patches
 from jaxleaf.models.layers import BatchNorm, ConvNormRelu
-from jaxleaf.models.network import Embedding, FeatureMap, Images, Logits, Network
+from jaxleaf.models.network import Embedding, FeatureMap, Images, Logits, Network, Outputs
 
 
 class LeafNet(Network):
@@ -24,12 +24,22 @@ class LeafNet(Network):
         widths: the channels of the stem, then of each stage, which halves the map.
         depth: the residual 3×3 convolutions in each stage.
         features: the channels of the feature map.
+        poses: outside training, also look at the photo turned three ways, and average the logits.
     """
 
     patch: int = 4
     widths: tuple[int, ...] = (32, 48, 64)
     depth: int = 1
     features: int = 192
+    poses: bool = False
+
+    def __call__(self, images: Images, train: bool = False) -> Outputs:
+        outputs = super().__call__(images, train)
+        if train or not self.poses:
+            return outputs
+        turned = [images[:, ::-1], *(jnp.flip(images, x).swapaxes(1, 2) for x in (2, (1, 2)))]
+        others = [self.head(self.trunk(x, train), train)[1] for x in turned]
+        return outputs._replace(logits=(outputs.logits + sum(others)) / 4)
 
     @nn.compact
     def trunk(self, images: Images, train: bool) -> FeatureMap:

@@ -50,10 +50,12 @@ def train_step(
             rngs={"dropout": dropout_key},
             mutable="batch_stats",
         )
-        surprises = -jax.nn.log_softmax(outputs.logits.astype(jnp.float32) + log_prior[None])
-        losses = jnp.take_along_axis(surprises, labels[:, None], axis=1)[:, 0]
-        smoothed = (1 - smoothing) * losses.mean() + smoothing * surprises.mean()
-        return smoothed, (losses, changed["batch_stats"])
+        logits = outputs.logits.astype(jnp.float32)
+        targets = optax.smooth_labels(jax.nn.one_hot(labels, len(log_prior)), smoothing)
+        loss = optax.softmax_cross_entropy(logits + log_prior[None], targets).mean()
+        # Without the prior, or `focus` would take a rare class's photos for hard ones.
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+        return loss, (losses, changed["batch_stats"])
 
     gradients, (losses, batch_stats) = jax.grad(loss_of, has_aux=True)(state.params)
     gradients = jax.lax.pmean(gradients, network.axis_name)

@@ -6,12 +6,16 @@ from jaxleaf.core.runs import default_run_folder
 from jaxleaf.workflows.recipes import checked_config
 
 
-@pytest.mark.parametrize("variant", ["", ":paper"])
-@pytest.mark.parametrize("name", bundled_configs())
-def test_bundled_configs_are_valid_by_name_and_by_file(name, variant):
-    config = checked_config(name + variant, None, {})
-    assert config == load_config(f"{bundled_configs()[name]}{variant}")
-    assert (config.data.source == "sample", config.keep == "best") == (not variant, not variant)
+@pytest.mark.parametrize(
+    "name", [*bundled_configs(), "hores:paper", "dacnn:paper", "leafnet:best", "finetune:resnet"]
+)
+def test_bundled_configs_are_valid_by_name_and_by_file(name):
+    stem, colon, variant = name.partition(":")
+    # The whole check of a pretrained network would download its description.
+    config = load_config(name) if stem == "finetune" else checked_config(name, None, {})
+    assert config == load_config(f"{bundled_configs()[stem]}{colon}{variant}")
+    assert (config.data.source == "sample") == (variant != "paper")
+    assert (config.keep == "last") == (variant == "paper" or stem == "finetune")
 
 
 def test_the_paper_variants_have_the_stated_settings():

@@ -23,8 +23,8 @@ from jaxleaf.models.registry import NETWORKS, build_network
 from tests.models.test_contract import SHRUNK, random_variables
 from tests.support import ROOT, finish, start
 
-# The same layers as by default, with fewer weights.
-NARROW = SHRUNK | {"alexnet": {"dense": 16}, "zfnet": {"dense": 16}}
+# The same layers as by default, with fewer weights; and the turns of `leafnet:best`.
+NARROW = SHRUNK | {"alexnet": {"dense": 16}, "zfnet": {"dense": 16}, "leafnet": {"poses": True}}
 
 
 @pytest.fixture(scope="module")

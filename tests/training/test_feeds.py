@@ -43,7 +43,9 @@ def test_each_epoch_shows_every_photo_once_in_a_new_order(photos, batch_size):
 
 
 def test_dispatches_cover_each_step_once_and_stop_at_validations_and_rounds():
-    calls = Schedule(steps=23, evaluate_every=10, steps_per_dispatch=4, round_steps=13).dispatches(start=3)
+    calls = Schedule(steps=23, evaluate_every=10, steps_per_dispatch=4, round_steps=13).dispatches(
+        start=3
+    )
     assert [step for call in calls for step in call] == list(range(3, 23))
     assert {10, 13, 20, 23} <= {call.stop for call in calls}
     assert max(map(len, calls)) == 4

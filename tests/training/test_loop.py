@@ -81,7 +81,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpo
 
     with monkeypatch.context() as patch:
         patch.setattr(trainer, "train_step", poisoned)
-        with pytest.raises(UserError, match="not finite by step 31"):
+        with pytest.raises(UserError, match="not finite by step 32"):
             fit_tiny(tmp_path)
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["20"]
     assert fit_tiny(tmp_path).history[-1]["validation/accuracy"] == 1
@@ -91,7 +91,8 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpo
 def test_balancing_keeps_the_classes_frequencies_out_of_the_model(tmp_path, balance, expected):
     labels = examples((32, 4, 4)).labels
     alike = Examples(labels, lambda indices: np.full((len(indices), 16, 16, 3), 128, np.uint8))
-    config = load_config("dacnn", {**TINY, "balance": balance, "keep": "last", "steps": 200})
+    fields = {"balance": balance, "focus": 5.0 if balance else 1.0, "keep": "last", "steps": 200}
+    config = load_config("dacnn", {**TINY, **fields})
     variables = fit(config, 3, alike, alike, tmp_path).variables
     network = trainer.build_network("dacnn", config.dacnn.to_dict(), 3)
     logits = jax.jit(network.apply)(variables, np.zeros((1, 16, 16, 3), np.float32)).logits
