@@ -15,7 +15,7 @@ def test_bundled_configs_are_valid_by_name_and_by_file(name):
     config = load_config(name) if stem == "finetune" else checked_config(name, None, {})
     assert config == load_config(f"{bundled_configs()[stem]}{colon}{variant}")
     assert (config.data.source == "sample") == (variant != "paper")
-    assert (config.keep == "last") == (variant == "paper" or stem == "finetune")
+    assert (config.keep == "last") == (variant in ("paper", "best") or stem == "finetune")
 
 
 def test_the_paper_variants_have_the_stated_settings():
