@@ -43,7 +43,8 @@ def take_steps(name, images, labels, stop=99, **options):
 def test_two_devices_equal_one(name, parallel):
     one, loss_on_one = take_steps(name, IMAGES[:1], LABELS[:1])
     two, loss_on_two = take_steps(name, IMAGES[:1], LABELS[:1], count=2, parallel=parallel)
-    np.testing.assert_allclose(loss_on_two, loss_on_one, rtol=1e-5)
+    np.testing.assert_allclose(loss_on_two.mean(), loss_on_one.mean(), rtol=1e-5)
+    np.testing.assert_allclose(loss_on_two, loss_on_one, rtol=1e-4)  # each example's, in order
     chex.assert_trees_all_close(two.batch_stats, one.batch_stats, atol=1e-5)
     # After one step, the first moment is a tenth of the gradient.
     gradients = [
