@@ -4,7 +4,6 @@ Each round brings landmarks that look alike side by side. Each photo names the o
 shares its landmarks best, and the pair is joined only if it passes the test in `alignment`.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
@@ -15,6 +14,7 @@ from jaxtyping import Int
 from threadpoolctl import threadpool_limits
 
 from jaxleaf.core.cache import cache_folder
+from jaxleaf.core.cores import usable_cores
 from jaxleaf.core.files import read_json, write_json
 from jaxleaf.core.progress import say
 from jaxleaf.data.alignment import are_copies, guess_maps
@@ -118,5 +118,5 @@ def _in_batches(
     function: Callable[[np.ndarray], Result], items: np.ndarray, size: int
 ) -> Iterator[Result]:
     batches = (items[start : start + size] for start in range(0, len(items), size))
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+    with ThreadPoolExecutor(min(usable_cores(), 4)) as pool:
         yield from pool.map(function, batches)

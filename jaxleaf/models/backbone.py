@@ -8,7 +8,7 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from jaxleaf.models.kernels import global_max
+from jaxleaf.models.layers import mean_and_max_head
 from jaxleaf.models.network import Embedding, FeatureMap, Images, Logits, Network, Outputs
 
 Maps = Float[Array, "batch ..."]  # what the frozen layers make of some photos
@@ -65,9 +65,7 @@ class Backbone(Network, kw_only=True):
 
     @nn.compact
     def head(self, features: FeatureMap, train: bool) -> tuple[Embedding, Logits]:
-        embedding = jnp.concatenate([features.mean(axis=(1, 2)), global_max(features)], -1)
-        layer = nn.Dense(self.num_classes, kernel_init=nn.initializers.normal(), name="classifier")
-        return embedding, layer(embedding)
+        return mean_and_max_head(features, self.num_classes)
 
     @nn.nowrap
     def check(self, image_size: int) -> None:

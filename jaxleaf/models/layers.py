@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from jaxleaf.data.keys import example_keys
 from jaxleaf.models.compilation import cpu_forms
-from jaxleaf.models.kernels import Maps, convolve
+from jaxleaf.models.kernels import Maps, convolve, global_max
 
 
 class Conv(nn.Module):
@@ -132,6 +132,18 @@ class ResidualBlock(nn.Module):
         a = ConvNormRelu(self.features, stride=2, axis_name=axis, name="down")(x, train)
         b = ConvNormRelu(self.features // 2, size=1, axis_name=axis, name="narrow")(a, train)
         return a + ConvNormRelu(self.features, axis_name=axis, name="widen")(b, train)
+
+
+def mean_and_max_head(
+    features: Maps, num_classes: int
+) -> tuple[Float[Array, "batch _features"], Float[Array, "batch _classes"]]:
+    """Returns the embedding and the logits. A network calls it inside its compact `head`.
+
+    The mean tells how much of the leaf shows a symptom; the maximum keeps a single spot.
+    """
+    embedding = jnp.concatenate([features.mean(axis=(1, 2)), global_max(features)], -1)
+    layer = nn.Dense(num_classes, kernel_init=nn.initializers.normal(0.01), name="classifier")
+    return embedding, layer(embedding)
 
 
 class LocalResponseNorm(nn.Module):

@@ -11,8 +11,8 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Float
 
-from jaxleaf.models.kernels import convolve, global_max, patches
-from jaxleaf.models.layers import BatchNorm, ConvNormRelu
+from jaxleaf.models.kernels import convolve, patches
+from jaxleaf.models.layers import BatchNorm, ConvNormRelu, mean_and_max_head
 from jaxleaf.models.network import Embedding, FeatureMap, Images, Logits, Network, Outputs
 
 
@@ -54,12 +54,7 @@ class LeafNet(Network):
 
     @nn.compact
     def head(self, features: FeatureMap, train: bool) -> tuple[Embedding, Logits]:
-        # The mean tells how much of the leaf shows a symptom; the maximum keeps a single spot.
-        embedding = jnp.concatenate([features.mean(axis=(1, 2)), global_max(features)], -1)
-        small = nn.initializers.normal(0.01)
-        return embedding, nn.Dense(self.num_classes, kernel_init=small, name="classifier")(
-            embedding
-        )
+        return mean_and_max_head(features, self.num_classes)
 
     @nn.nowrap
     def check(self, image_size: int) -> None:

@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 
 from jaxleaf.core import runs
 from jaxleaf.core.config import ConfigSource
+from jaxleaf.core.cores import usable_cores
 from jaxleaf.core.errors import UserError
 from jaxleaf.models.registry import NETWORKS
 from jaxleaf.reports.scale import TABLE, Scaling, write_scaling
@@ -71,11 +72,10 @@ def _on_virtual_devices(config: ConfigDict, trace: Path | None) -> Study:
     JAX fixes its devices when it starts. This way the caller may have started it already, and what
     the caller does next is not spread over virtual devices.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     environment = {
         **os.environ,
         "JAX_PLATFORMS": "cpu",
-        "JAX_NUM_CPU_DEVICES": str(max(cores or 1, 2)),
+        "JAX_NUM_CPU_DEVICES": str(max(usable_cores(), 2)),
         "PYTHONPATH": os.pathsep.join(sys.path),
     }
     with tempfile.TemporaryDirectory() as folder:
