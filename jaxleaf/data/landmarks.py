@@ -11,6 +11,8 @@ import numpy as np
 from jaxtyping import Bool, Complex, Float, Int8, Real, UInt8
 from numpy.lib.stride_tricks import sliding_window_view
 
+from jaxleaf.data.luma import LUMA
+
 SIDE = 64
 CENTRE = (SIDE - 1) / 2
 
@@ -37,7 +39,7 @@ class Landmarks(NamedTuple):
 
 def grey(thumbnails: Real[np.ndarray, "photos 64 64 3"]) -> Planes:
     """JPEG's luma, which recompression harms least."""
-    return thumbnails.astype(np.float32, copy=False) @ np.array([0.299, 0.587, 0.114], np.float32)
+    return thumbnails.astype(np.float32, copy=False) @ LUMA
 
 
 def blur(

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jaxleaf.data.luma import LUMA
+
 Image = Float[Array, "height width 3"]
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _BLUR_RADIUS = 2  # the Gaussian's standard deviation in pixels, which is Pillow's "radius"
 
 
@@ -27,7 +28,7 @@ def colour_jitter(key: PRNGKeyArray, image: Image) -> Image:
 
 
 def _grey(image: Image) -> Float[Array, "height width 1"]:
-    red, green, blue = (weight * image[..., i : i + 1] for i, weight in enumerate(_LUMA))
+    red, green, blue = (weight * image[..., i : i + 1] for i, weight in enumerate(LUMA))
     return red + green + blue
 
 

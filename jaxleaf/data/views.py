@@ -10,13 +10,13 @@ from ml_collections import ConfigDict
 
 from jaxleaf.data.augment import augment
 from jaxleaf.data.batches import Indices
+from jaxleaf.data.luma import LUMA
 from jaxleaf.data.scenes import Image, into_scene
 
 ONLY_IN_VIEWS = ("colour", "scenes")  # of the fields of `augment`
 
 _VIEWS_OF_A_THOUSAND = 2000
 _MOST_OF_A_PHOTO = 16
-_LUMA = np.array([[[0.299, 0.587, 0.114]]], np.float32)
 
 
 class Views(NamedTuple):
@@ -53,7 +53,7 @@ def plan_views(config: ConfigDict, train: Indices, validation: Indices) -> Views
 def recolour(key: PRNGKeyArray, image: Image, strength: float) -> Image:
     """Multiplies the saturation by a factor from e^-strength to e^strength."""
     factor = jnp.exp(jax.random.uniform(key, minval=-strength, maxval=strength))
-    grey = (image * _LUMA).sum(axis=-1, keepdims=True)
+    grey = (image * LUMA[None, None]).sum(axis=-1, keepdims=True)
     return jnp.clip(grey + factor * (image - grey), 0, 1)
 
 
