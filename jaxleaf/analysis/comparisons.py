@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,6 +22,10 @@ class Verdict:
     claim: str
     outcome: str  # "holds", "holds in part", "mixed", "fails", "inconclusive" and so on
     evidence: str
+
+    def __str__(self) -> str:
+        evidence = (" " * 17 + line for line in textwrap.wrap(self.evidence, 80))
+        return "\n".join([f"{self.outcome:<15}{self.claim}", *evidence])
 
 
 @dataclasses.dataclass(frozen=True)

@@ -51,6 +51,7 @@ def _result(arguments: list[str]) -> object:
         return f"jaxleaf {__version__}"
     if not arguments or {"--help", "-h", "--helpfull"} & set(arguments) or arguments[0] == "help":
         named = [word for word in arguments if word in COMMANDS]
+        named += ["train" for word in arguments if word.startswith("--config")]
         return command_help(named[0]) if named else overview()
     name, rest = split_command(arguments)
     return COMMANDS[name].run(**parse(name, rest))

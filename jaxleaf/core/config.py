@@ -14,6 +14,8 @@ from jaxleaf.core.fields import FIELDS
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | ConfigDict
 
+TOP_LEVEL = {name.partition(".")[0] for name in FIELDS}  # any other name there is a network's
+
 _TYPE_NAMES = {
     bool: "True or False",
     int: "a whole number",
@@ -68,6 +70,7 @@ def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None
     for name, value in (overrides or {}).items():
         require_field(config, name)
         value = value.item() if getattr(value, "ndim", None) == 0 else value  # NumPy's numbers
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
         _check_type(name, value, config[name])
         config.update_from_flattened_dict({name: value})
     _check_config(config)
@@ -125,9 +128,8 @@ def _check_config(config: ConfigDict) -> None:
         _check_type(name, values[name], field.default)
         if not field.rule.holds(values[name]):
             raise UserError(f"config.{name} must be {field.rule.wanted}, not {values[name]!r}.")
-    own_sections = {name.partition(".")[0] for name in FIELDS}
     for name in sorted(values.keys() - FIELDS.keys()):
-        if "." not in name or name.partition(".")[0] in own_sections:
+        if "." not in name or name.partition(".")[0] in TOP_LEVEL:
             raise _no_such_field(name, list(FIELDS))
 
 

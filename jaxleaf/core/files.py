@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from jaxleaf.core.errors import UserError
+from jaxleaf.core.errors import DamagedFileError, UserError
 
 # A spreadsheet runs a cell that starts with one of these; a leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -59,12 +59,16 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def write_text(path: Path, text: str) -> None:
-    """Writes UTF-8. A file name that is not valid Unicode keeps its bytes."""
+def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
-        file.write(text.encode("utf-8", "surrogateescape"))
+        file.write(content)
         file.flush()
         os.fsync(file.fileno())
+
+
+def write_text(path: Path, text: str) -> None:
+    """Writes UTF-8. A file name that is not valid Unicode keeps its bytes."""
+    write_bytes(path, text.encode("utf-8", "surrogateescape"))
 
 
 def json_text(value: Any, indent: int | None = None) -> str:
@@ -78,7 +82,13 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_text("utf-8", "surrogateescape"))
+    try:
+        return json.loads(path.read_text("utf-8", "surrogateescape"))
+    except ValueError as error:
+        raise DamagedFileError(
+            f"{path} is damaged ({error}). Put a copy back, or delete it and repeat the command "
+            "that wrote it."
+        ) from error
 
 
 def guard_cell(cell: Any) -> Any:

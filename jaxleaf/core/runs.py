@@ -13,7 +13,6 @@ import filelock
 
 from jaxleaf.core.config import flatten
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.fields import FIELDS
 from jaxleaf.core.files import drafts_of, read_json
 
 PathLike = str | os.PathLike[str]
@@ -53,6 +52,13 @@ def _identity(description: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _stored_identity(folder: Path) -> dict[str, Any] | None:
+    try:
+        return _identity(read_json(folder / CONFIG))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None
+
+
 def default_run_folder(description: dict[str, Any]) -> Path:
     """Names a folder so that the same command finds it again, and any change starts another."""
     digest = hashlib.sha256(json.dumps(_identity(description), sort_keys=True).encode()).hexdigest()
@@ -63,12 +69,12 @@ def default_run_folder(description: dict[str, Any]) -> Path:
 @contextlib.contextmanager
 def claimed(folder: Path, flag: str = "--workdir") -> Iterator[None]:
     """Holds a run folder against other processes. The system lets go if this one is killed."""
-    if (folder / METRICS).is_file() and is_run(folder) and not os.access(folder, os.W_OK):
+    is_new = not folder.exists()
+    if not (is_new or is_run(folder) or _is_empty(folder)):
+        raise UserError(f"{folder} holds something other than a run. Choose a new {flag}.")
+    if (folder / METRICS).is_file() and not os.access(folder, os.W_OK):
         yield  # a finished run is only read
         return
-    is_new = not folder.exists()
-    if not is_new and not (folder / CONFIG).is_file() and not _is_empty(folder):
-        raise UserError(f"{folder} holds something other than a run. Choose a new {flag}.")
     _require_writable(folder, flag)
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / LOCK)
@@ -95,18 +101,13 @@ def _is_empty(folder: Path) -> bool:
 
 def require_same_run(folder: Path, description: dict[str, Any], flag: str = "--workdir") -> None:
     """Refuses a folder that holds a run of another config, or of other photos."""
-    try:
-        stored = _identity(read_json(folder / CONFIG))
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise UserError(
-            f"{folder / CONFIG} does not describe a jaxleaf run. Choose a new {flag}."
-        ) from None
+    if not (stored := _stored_identity(folder)):
+        raise UserError(f"{folder / CONFIG} does not describe a jaxleaf run. Choose a new {flag}.")
     wanted = _identity(description)
     changes = [
         f"{name} is {stored.get(name)!r:.20} there and {wanted.get(name)!r:.20} here"
         for name in wanted | stored
-        # A run from before a field was added ran as the field's default does.
-        if stored.get(name, FIELDS[name].default if name in FIELDS else None) != wanted.get(name)
+        if stored.get(name) != wanted.get(name)
     ]
     if changes:
         raise UserError(
@@ -115,8 +116,10 @@ def require_same_run(folder: Path, description: dict[str, Any], flag: str = "--w
 
 
 def is_run(folder: Path) -> bool:
-    """Whether `train` wrote this folder. Other programs write a config.json too."""
-    return (folder / CONFIG).is_file() and any((folder / name).exists() for name in (SPLIT, LOCK))
+    """Whether `train` or `reproduce` wrote this folder. Other programs write a config.json too."""
+    if not (folder / CONFIG).is_file():
+        return False
+    return (folder / SPLIT).exists() or bool(_stored_identity(folder))
 
 
 def is_onnx(path: PathLike) -> bool:

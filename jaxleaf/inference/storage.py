@@ -15,7 +15,7 @@ from safetensors import numpy as safetensors
 from jaxleaf.analysis.calibration import Calibration
 from jaxleaf.analysis.novelty import THRESHOLD, Novelty
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.files import checksum, read_json, replacing, write_json
+from jaxleaf.core.files import checksum, replacing, write_bytes, write_json
 from jaxleaf.core.runs import CONFIG, DESCRIPTION, MODEL, WEIGHTS, PathLike, is_onnx
 from jaxleaf.inference.classifier import Classifier
 from jaxleaf.inference.heads import HEADS
@@ -65,7 +65,7 @@ def save_model(folder: Path, model: Model, seen: dict[str, Seen]) -> None:
         for name, tree in trees.items():
             flat = traverse_util.flatten_dict(tree, sep="/")
             content = safetensors.save({key: np.asarray(x, order="C") for key, x in flat.items()})
-            (draft / name).write_bytes(content)
+            write_bytes(draft / name, content)
             checksums[name] = checksum(content)
         write_json(draft / DESCRIPTION, description | {"sha256": checksums})
 
@@ -93,7 +93,7 @@ def find_model(path: PathLike) -> Path:
 def load(path: PathLike) -> Model:
     """Opens a trained model: a run folder, or its `model/` folder."""
     folder = find_model(path)
-    description = _read_description(folder)
+    description = read_description(folder)
 
     def read(name: str) -> dict:
         return _read_tree(folder / name, description)
@@ -120,13 +120,13 @@ def load(path: PathLike) -> Model:
 def load_seen(path: PathLike) -> dict[str, Seen]:
     """Returns the photos that trained a model, and those that validated it."""
     folder = find_model(path)
-    sides = _read_tree(folder / _SEEN, _read_description(folder))
+    sides = _read_tree(folder / _SEEN, read_description(folder))
     return {side: Seen(**arrays) for side, arrays in sides.items()}
 
 
-def _read_description(folder: Path) -> dict[str, Any]:
+def read_description(folder: Path) -> dict[str, Any]:
     with _reading(folder / DESCRIPTION):
-        description = read_json(folder / DESCRIPTION)
+        description = json.loads((folder / DESCRIPTION).read_bytes())
         if description["format_version"] > FORMAT_VERSION:
             raise UserError(f"A newer jaxleaf wrote {folder}. Upgrade jaxleaf to open it.")
         if description["sha256"][DESCRIPTION] != _checksum_of(description):
@@ -154,5 +154,6 @@ def _reading(file: Path) -> Iterator[None]:
         yield
     except (FileNotFoundError, SafetensorError, ValueError, KeyError, TypeError) as error:
         raise UserError(
-            f"{file} is missing or damaged ({error}). Copy the whole model folder again."
+            f"{file} is missing or damaged ({error}). Copy the whole model folder again; or, in "
+            "its run, delete that folder and repeat the train command."
         ) from error

@@ -1,5 +1,6 @@
 """The files of a published model, from huggingface.co or from a local folder."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,6 @@ import numpy as np
 import safetensors.numpy
 
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.files import read_json
 from jaxleaf.core.progress import say
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -21,7 +21,7 @@ _ADVICE = (
 def read_settings(weights: str) -> dict[str, Any]:
     file = find_file(weights, "config.json")
     try:
-        return dict(read_json(file))
+        return dict(json.loads(file.read_bytes()))
     except (ValueError, TypeError) as error:
         raise UserError(f"{file} is damaged ({error}). Delete it and fetch it again.") from error
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from jaxleaf.core.config import TOP_LEVEL
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.fields import FIELDS
 from jaxleaf.models.alexnet import AlexNet, ZFNet
 from jaxleaf.models.dacnn import DACNN
 from jaxleaf.models.dinov2 import DINOv2
@@ -40,15 +40,17 @@ def build_network(name: str, options: Mapping[str, Any], num_classes: int) -> Ne
         raise UserError(
             f"{name} has no option {min(unknown)!r}. It has: {', '.join(sorted(known)) or 'none'}."
         )
-    # JSON gives tuples back as lists, and a module must be hashable.
-    fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
-    return NETWORKS[name](num_classes=num_classes, **fields)
+    return NETWORKS[name](num_classes=num_classes, **with_tuples(options))
+
+
+def with_tuples(options: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON gives tuples back as lists, and a module must be hashable."""
+    return {name: tuple(x) if isinstance(x, list) else x for name, x in options.items()}
 
 
 def check_sections(config: ConfigDict) -> None:
     """Refuses a config with a section that no network would read, such as a misspelt one."""
-    own = {name.partition(".")[0] for name in FIELDS}
-    for name in sorted(set(config) - own):
+    for name in sorted(set(config) - TOP_LEVEL):
         build_network(name, config[name].to_dict(), num_classes=2)
 
 

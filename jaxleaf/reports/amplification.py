@@ -1,7 +1,6 @@
 """What `amplification` found: in the terminal, as tables and plots, and as a page."""
 
 import itertools
-import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
@@ -13,7 +12,7 @@ from jaxleaf.analysis import branch_study as study
 from jaxleaf.analysis.branch_claims import converged, first_gradient, usual_gradient
 from jaxleaf.analysis.branch_study import ACTIVATIONS, ERRORS, Measurements, Runs, Setting
 from jaxleaf.analysis.comparisons import Verdict
-from jaxleaf.core.files import replacing, write_csv
+from jaxleaf.core.files import write_bytes, write_csv
 from jaxleaf.models.dacnn import NORMALISATIONS
 from jaxleaf.reports.pages import write_page
 from jaxleaf.reports.plots import Line, Panel, line_plot
@@ -30,16 +29,10 @@ class Amplification:
     folder: Path
 
     def __str__(self) -> str:
-        plan, margin = self.measurements.plan, 15
-        lines = [
-            f"DACNN's claims, over {plan.seeds} seeds of {plan.steps} steps on 8×8 digits:",
-            "",
-        ]
-        for verdict in self.verdicts:
-            lines.append(verdict.outcome.ljust(margin) + verdict.claim)
-            lines += [" " * (margin + 2) + line for line in textwrap.wrap(verdict.evidence, 80)]
-        page = self.folder / "amplification.html"
-        return "\n".join([*lines, "", f"Wrote {page}, with its plots and CSV files"])
+        plan = self.measurements.plan
+        title = f"DACNN's claims, over {plan.seeds} seeds of {plan.steps} steps on 8×8 digits:"
+        written = f"Wrote {self.folder / 'amplification.html'}, with its plots and CSV files"
+        return "\n".join([title, "", *map(str, self.verdicts), "", written])
 
 
 def write_amplification(result: Amplification) -> None:
@@ -50,8 +43,7 @@ def write_amplification(result: Amplification) -> None:
     write_csv(folder / "measurements.csv", header, _rows(found))
     pictures = plots(found)
     for name, picture in pictures.items():
-        with replacing(folder / f"{name}.png") as draft:
-            draft.write_bytes(picture)
+        write_bytes(folder / f"{name}.png", picture)
     write_page(
         folder / "amplification.html",
         "amplification.html",

@@ -1,7 +1,6 @@
 """What `reproduce` found: in the terminal, as CSV files and plots, and as a page."""
 
 import dataclasses
-import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from jaxleaf.analysis import comparisons as rules
 from jaxleaf.analysis.comparisons import Comparison, Result, Verdict, judge
-from jaxleaf.core.files import replacing, write_csv
+from jaxleaf.core.files import write_bytes, write_csv
 from jaxleaf.reports.pages import write_page
 from jaxleaf.reports.plots import Panel, line_plot
 from jaxleaf.reports.summary import percent
@@ -64,10 +63,7 @@ class Reproduction:
         headline = results_table(self.sections[0])
         widths = [max(map(len, column)) for column in zip(*headline, strict=True)]
         lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in headline]
-        lines.append("")
-        for verdict in self.verdicts:
-            lines.append(f"{verdict.outcome:<15}{verdict.claim}")
-            lines += [" " * 17 + line for line in textwrap.wrap(verdict.evidence, 80)]
+        lines += ["", *map(str, self.verdicts)]
         cost = f"The trials took {self.cpu_seconds / 60:.1f} minutes of CPU time."
         return "\n".join(
             [*lines, "", cost, f"Wrote {self.folder / PAGE}, with plots and CSV files"]
@@ -147,8 +143,7 @@ def write_reproduction(found: Reproduction) -> None:
     for section in found.sections:
         if panels := [dataclasses.replace(p, title=p.title + mark) for p in section.panels]:
             plots[section.name] = line_plot(panels)
-            with replacing(found.folder / f"{section.name}.png") as draft:
-                draft.write_bytes(plots[section.name])
+            write_bytes(found.folder / f"{section.name}.png", plots[section.name])
     write_page(
         found.folder / PAGE,
         PAGE,

@@ -15,23 +15,25 @@ from jaxleaf.core.errors import UserError
 from jaxleaf.core.progress import say
 from jaxleaf.core.runs import PathLike
 from jaxleaf.inference.answers import DRAWN_WARNING
+from jaxleaf.inference.classifier import Classifier
 
 if TYPE_CHECKING:
     import uvicorn
-
-    from jaxleaf.inference.classifier import Classifier
 
 MAX_CONNECTIONS = 512  # any more get 503
 GRACE_SECONDS = 5  # for the requests under way when the server is told to stop
 
 
 def serve(
-    model: PathLike, port: int = 8000, host: str = "127.0.0.1", allow_host: Iterable[str] = ()
+    model: PathLike | Classifier,
+    port: int = 8000,
+    host: str = "127.0.0.1",
+    allow_host: Iterable[str] = (),
 ) -> None:
     """Answers requests until Ctrl-C or SIGTERM.
 
     Args:
-        model: a run folder, its `model/` folder, or an ONNX file.
+        model: a run folder, its `model/` folder, an ONNX file, or a loaded model.
         port: 0 takes any free one.
         host: the address to listen on; "0.0.0.0" is open to the whole network.
         allow_host: other names under which clients reach the server, such as a proxy's.
@@ -42,7 +44,7 @@ def serve(
         )
     names = [host, *([allow_host] if isinstance(allow_host, str) else allow_host)]
     with listen(host, port) as listener:  # first, so that a busy port is reported at once
-        classifier = jaxleaf.load(model)
+        classifier = model if isinstance(model, Classifier) else jaxleaf.load(model)
         side = classifier.image_size
         classifier.scores(np.zeros((1, side, side, 3), np.uint8))  # compiles before anyone waits
         if classifier.drawn:
@@ -80,7 +82,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def build_server(classifier: "Classifier", names: Iterable[str] = ()) -> "uvicorn.Server":
+def build_server(classifier: Classifier, names: Iterable[str] = ()) -> "uvicorn.Server":
     import uvicorn
 
     from jaxleaf.web.app import build_app

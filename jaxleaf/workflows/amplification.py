@@ -1,6 +1,5 @@
 """Amplification: tests what DACNN's paper claims for its differential amplification branch."""
 
-import os
 from pathlib import Path
 
 import jax
@@ -8,14 +7,12 @@ import jax
 from jaxleaf.analysis.branch_claims import judge
 from jaxleaf.analysis.branch_study import Plan, measure_all
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.runs import check_output, is_run
+from jaxleaf.core.runs import PathLike, check_output, is_run
 from jaxleaf.models.compilation import use_compilation_cache
 from jaxleaf.reports.amplification import Amplification, write_amplification
 
 
-def amplification(
-    out: str | os.PathLike[str] | None = None, *, plan: Plan | None = None
-) -> Amplification:
+def amplification(out: PathLike | None = None, *, plan: Plan | None = None) -> Amplification:
     """Measures, judges each claim, and writes amplification.html with its plots and CSV files.
 
     Args:
@@ -27,7 +24,6 @@ def amplification(
     check_output(folder / "verdicts.csv", "claim,outcome,evidence\n", *others)
     if is_run(folder):
         raise UserError(f"{folder} holds a run or a reproduction. Choose another --out.")
-    folder.mkdir(parents=True, exist_ok=True)
     use_compilation_cache()
     with jax.default_matmul_precision("highest"):  # an accelerator's rounding would sway verdicts
         found = measure_all(plan or Plan())

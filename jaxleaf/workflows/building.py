@@ -21,9 +21,7 @@ from jaxleaf.inference.heads import fit_head
 from jaxleaf.inference.model import Model, Readings
 from jaxleaf.models.backbone import Backbone
 from jaxleaf.models.network import Variables
-from jaxleaf.models.pretrained import with_architecture
 from jaxleaf.training.checkpoints import Record
-from jaxleaf.training.hosts import failing_together
 from jaxleaf.training.loop import fit
 from jaxleaf.training.trainer import Start
 from jaxleaf.workflows.tuning import StoredReader, tune
@@ -45,9 +43,7 @@ def train_network(
     config: ConfigDict, dataset: Dataset, split: Split, given: Variables, folder: Path
 ) -> Fitted:
     """`given` are the weights to start from, if any."""
-    with failing_together():
-        options = network_options(config)
-        options = options if given else with_architecture(config.network, options)
+    options = network_options(config)
     size, augmentation = config.image_size, config.augment.to_dict()
     model = Model(config.network, options, dataset.classes, size, given, drawn=dataset.drawn)
     train = np.repeat(split.train, showings(dataset.origins[split.train]))

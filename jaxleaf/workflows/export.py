@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.files import replacing
+from jaxleaf.core.files import write_bytes
 from jaxleaf.core.progress import say
 from jaxleaf.core.runs import PathLike, check_output
 from jaxleaf.inference.answers import DRAWN_WARNING
@@ -27,8 +27,7 @@ def export(model: PathLike, out: PathLike) -> Path:
     trained = load(model)
     content = to_onnx(trained)
     difference = check_onnx(content, trained)
-    with replacing(file.resolve()) as draft:
-        draft.write_bytes(content)
+    write_bytes(file.resolve(), content)
     say(f"In ONNX Runtime, its probabilities are within {difference:.0e} of JAX's.")
     if trained.drawn:
         say(DRAWN_WARNING)

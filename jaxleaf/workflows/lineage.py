@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,7 +16,7 @@ from jaxleaf.data.dataset import Dataset
 from jaxleaf.data.signatures import match_signatures, sign_photos
 from jaxleaf.data.splits import Split
 from jaxleaf.inference.model import Model
-from jaxleaf.inference.storage import Seen
+from jaxleaf.inference.storage import Seen, load, load_seen
 from jaxleaf.models.network import Variables
 from jaxleaf.models.registry import build_network
 from jaxleaf.photos.names import class_key
@@ -24,6 +25,25 @@ _CAVEAT = (
     "The score is honest only if no test photo is a new shot of a leaf that the earlier model saw: "
     "it knows its photos again, but not their leaves."
 )
+
+
+class Parent(NamedTuple):
+    """The model of `init_from`, and the photos of each side that made it or its own parents."""
+
+    model: Model
+    seen: dict[str, Seen]
+
+
+def load_parent(config: ConfigDict) -> Parent:
+    model = load(config.init_from)
+    network = build_network(config.network, network_options(config), len(model.classes))
+    if not network.fits(model.variables, config.image_size):
+        raise UserError(
+            "The weights of init_from do not fit a network with these changes. Leave its options "
+            "and image_size as they are."
+        )
+    model.check_code()
+    return Parent(model, load_seen(config.init_from))
 
 
 def note_photos(dataset: Dataset, indices: Indices) -> Seen:
@@ -39,7 +59,7 @@ def were_seen(photos: Seen, earlier: Seen) -> Bool[np.ndarray, "photos"]:
 
 
 def with_ancestors(own: dict[str, Seen], ancestors: dict[str, Seen]) -> dict[str, Seen]:
-    return jax.tree.map(lambda *parts: np.concatenate(parts), own, ancestors) if ancestors else own
+    return jax.tree.map(lambda *parts: np.concatenate(parts), own, ancestors)
 
 
 def without_ancestors(split: Split, dataset: Dataset, ancestors: dict[str, Seen]) -> Split:
@@ -66,7 +86,7 @@ def without_ancestors(split: Split, dataset: Dataset, ancestors: dict[str, Seen]
     return dataclasses.replace(split, train=train, validation=validation, test=test, notes=notes)
 
 
-def inherited_variables(parent: Model, config: ConfigDict, classes: tuple[str, ...]) -> Variables:
+def inherited_variables(parent: Model, classes: tuple[str, ...]) -> Variables:
     """The parent's weights. Each class that it knew keeps its column of the classifier."""
     known = {class_key(name): number for number, name in enumerate(parent.classes)}
     columns = [known.get(class_key(name), len(known)) for name in classes]
@@ -76,14 +96,7 @@ def inherited_variables(parent: Model, config: ConfigDict, classes: tuple[str, .
 
     params = dict(parent.variables["params"])
     params["classifier"] = jax.tree.map(rearrange, params["classifier"])
-    variables = {**parent.variables, "params": params}
-    network = build_network(config.network, network_options(config), len(classes))
-    if not network.fits(variables, config.image_size):
-        raise UserError(
-            "The weights of init_from do not fit a network with these changes. Leave its options "
-            "and image_size as they are."
-        )
-    return variables
+    return {**parent.variables, "params": params}
 
 
 def weights_digest(model: Model) -> str:

@@ -6,6 +6,7 @@ import os
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -17,12 +18,12 @@ from jaxleaf.core.errors import UserError
 from jaxleaf.core.runs import PathLike
 from jaxleaf.data.dataset import Dataset, join_datasets, open_dataset
 from jaxleaf.data.splits import Split, split_dataset
-from jaxleaf.inference.storage import load
+from jaxleaf.inference.storage import find_model, read_description
 from jaxleaf.models.pretrained import with_architecture
-from jaxleaf.models.registry import build_network, check_sections
+from jaxleaf.models.registry import build_network, check_sections, with_tuples
 from jaxleaf.photos.records import SPLITS
 from jaxleaf.training.devices import Devices
-from jaxleaf.workflows.lineage import weights_digest
+from jaxleaf.workflows.lineage import Parent, weights_digest
 
 _LIBRARIES = (
     "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "tensorflow-datasets", "numpy", "pillow",
@@ -35,33 +36,40 @@ Sources = PathLike | Sequence[PathLike]
 def checked_config(
     source: ConfigSource, data: Sources | None, overrides: Mapping[str, Any]
 ) -> ConfigDict:
-    """Loads a config and checks all of it, its network's options too, before any work is done."""
+    """Loads a config and checks all of it, its network's options too, before any work is done.
+
+    The result also holds what the model of `init_from`, or else published weights, dictate.
+    """
     changes = dict(overrides)
     if data is not None:
         first, *more = listed(data)
         changes |= {"data.source": first, "data.more_sources": tuple(more)}
-    if isinstance(changes.get("init_from"), os.PathLike):
-        changes["init_from"] = os.fspath(changes["init_from"])
     config = load_config(source, changes)
-    if config.init_from:
-        parent = load(config.init_from)
-        options = {k: tuple(v) if isinstance(v, list) else v for k, v in parent.options.items()}
-        taken = {"network": parent.network_name, "image_size": parent.image_size}
-        config = load_config(ConfigDict({**config, **taken, parent.network_name: options}), changes)
-        if network_options(config).get("weights") != options.get("weights"):
-            raise UserError("init_from gives the weights. Do not name published ones beside it.")
     check_sections(config)
-    options = network_options(config)
-    options = options if config.init_from else with_architecture(config.network, options)
-    build_network(config.network, options, 2).check(config.image_size)
+    if config.init_from:
+        config = _with_parents_network(config, changes)
+    elif options := with_architecture(config.network, network_options(config)):
+        config = load_config(ConfigDict({**config, config.network: options}))
+    build_network(config.network, network_options(config), 2).check(config.image_size)
+    return config
+
+
+def _with_parents_network(config: ConfigDict, changes: Mapping[str, Any]) -> ConfigDict:
+    parent = read_description(find_model(config.init_from))
+    name, options = parent["network"]["name"], with_tuples(parent["network"]["options"])
+    taken = {"network": name, name: options, "image_size": parent["preprocessing"]["image_size"]}
+    config = load_config(ConfigDict({**config, **taken}), changes)
+    if network_options(config).get("weights") != options.get("weights"):
+        raise UserError("init_from gives the weights. Do not name published ones beside it.")
     return config
 
 
 def listed(data: Sources) -> list[str]:
-    sources = [os.fspath(x) for x in ([data] if isinstance(data, str | os.PathLike) else data)]
+    """A `Path` is made absolute, since the text of Path("./beans") would name a built-in set."""
+    sources = [data] if isinstance(data, str | os.PathLike) else list(data)
     if not sources:
         raise UserError("data is an empty list. Give at least one source.")
-    return sources
+    return [x if isinstance(x, str) else str(Path(x).expanduser().absolute()) for x in sources]
 
 
 def open_sources(config: ConfigDict) -> Dataset:
@@ -77,15 +85,14 @@ def _with_own_split(config: ConfigDict, part: Dataset) -> Dataset:
     enough = len(part.photos) * config.data.validation_fraction >= ENOUGH_TO_COUNT
     if enough and not any(photo.split for photo in part.photos):
         with contextlib.suppress(UserError):  # it may hold a single class, or too few of one
-            split = split_for(config, part)
-            sides = {int(index): side for side in SPLITS for index in getattr(split, side)}
+            sides = sides_by_photo(split_for(config, part))
             photos = [replace(p, split=sides.get(i, "")) for i, p in enumerate(part.photos)]
             return replace(part, photos=tuple(photos))
     return part
 
 
-def split_for(config: ConfigDict, dataset: Dataset, fold: int | None = None) -> Split:
-    """Returns the split that a config asks for. Folds count from 1."""
+def split_for(config: ConfigDict, dataset: Dataset, fold: int = 0) -> Split:
+    """Returns the split that a config asks for. Folds count from 0."""
     return split_dataset(
         dataset,
         seed=config.split_seed,
@@ -94,16 +101,22 @@ def split_for(config: ConfigDict, dataset: Dataset, fold: int | None = None) -> 
         test_fraction=config.data.test_fraction,
         group_pattern=config.data.group_pattern,
         folds=config.folds,
-        fold=fold - 1 if fold else 0,
+        fold=fold,
     )
 
 
-def describe_run(config: ConfigDict, dataset: Dataset, fold: int | None = None) -> dict[str, Any]:
+def sides_by_photo(split: Split) -> dict[int, str]:
+    return {int(index): side for side in SPLITS for index in getattr(split, side)}
+
+
+def describe_run(
+    config: ConfigDict, dataset: Dataset, parent: Parent | None = None
+) -> dict[str, Any]:
     """Returns a run's `config.json`."""
     return {
         "config": config.to_dict(),
-        "fold": fold,
-        "parent": weights_digest(load(config.init_from)) if config.init_from else None,
+        "fold": None,
+        "parent": weights_digest(parent.model) if parent else None,
         "data": {
             "name": dataset.name,
             "sources": dataset.sources,

@@ -2,14 +2,12 @@
 
 import contextlib
 import dataclasses
-import statistics
-from collections.abc import Iterator
+import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from jaxleaf.analysis.shortcuts import Shortcut, pool_shortcuts
 from jaxleaf.core import runs
 from jaxleaf.core.config import ConfigSource
 from jaxleaf.core.errors import UserError
@@ -18,21 +16,31 @@ from jaxleaf.core.progress import say
 from jaxleaf.data.dataset import Dataset
 from jaxleaf.data.splits import Split
 from jaxleaf.inference.model import Model
-from jaxleaf.inference.storage import Seen, load, load_seen, save_model
+from jaxleaf.inference.storage import load, save_model
 from jaxleaf.models.backbone import Backbone
 from jaxleaf.photos.records import SPLITS
 from jaxleaf.reports.summary import describe
-from jaxleaf.training.hosts import failing_together, on_any_host, on_main_process, require_agreement
+from jaxleaf.training.hosts import failing_together, on_main_process, require_agreement
 from jaxleaf.workflows import scoring
 from jaxleaf.workflows.building import Fitted, build_model, train_network
+from jaxleaf.workflows.folds import pool_folds
 from jaxleaf.workflows.lineage import (
+    Parent,
     inherited_variables,
+    load_parent,
     note_photos,
     with_ancestors,
     without_ancestors,
 )
-from jaxleaf.workflows.marks import fold_folders, read_marks
-from jaxleaf.workflows.recipes import Sources, checked_config, describe_run, open_sources, split_for
+from jaxleaf.workflows.marks import fold_folders
+from jaxleaf.workflows.recipes import (
+    Sources,
+    checked_config,
+    describe_run,
+    open_sources,
+    sides_by_photo,
+    split_for,
+)
 from jaxleaf.workflows.report import report_on_run
 from tfds_builders.sample import write_examples
 
@@ -73,28 +81,38 @@ def train(
         config = checked_config(config, data, fields)
         if "://" in str(workdir):
             raise UserError(f"{workdir} is not a folder. Mount the storage, and give its path.")
+        parent = load_parent(config) if config.init_from else None
     with contextlib.ExitStack() as stack:
         # A named folder is claimed before the slow work, so that a second process hears at once.
-        folder = None if workdir is None else stack.enter_context(_claimed(Path(workdir)))
+        folder = None if workdir is None else _claim(stack, Path(workdir).expanduser())
         with failing_together():
             dataset = open_sources(config)
-        description = describe_run(config, dataset)
+        description = describe_run(config, dataset, parent)
         default = runs.default_run_folder(description)
         require_agreement(default.name, "config or photos")
-        folder = folder or stack.enter_context(_claimed(default))
-        if config.folds:
-            return _cross_validate(config, dataset, folder)
-        return _train_once(config, dataset, folder)
+        folder = folder or _claim(stack, default)
+        job = _Job(config, dataset, parent, description)
+        if not on_main_process(lambda: _is_finished(folder, description)):
+            if config.folds:
+                _cross_validate(job, folder)
+            else:
+                _train_once(job, split_for(config, dataset), folder)
+        on_main_process(lambda: report_on_run(folder))
+        return Run(folder, read_json(folder / runs.METRICS))
 
 
-@contextlib.contextmanager
-def _claimed(folder: Path) -> Iterator[Path]:
-    folder = folder.expanduser()
-    with contextlib.ExitStack() as stack:
-        on_main_process(lambda: stack.enter_context(runs.claimed(folder)))
-        if on_any_host(not any((folder / name).exists() for name in (runs.LOCK, runs.METRICS)))[0]:
-            raise UserError(f"Not every host sees {folder}. Give a --workdir that they all share.")
-        yield folder
+class _Job(NamedTuple):
+    config: ConfigDict
+    dataset: Dataset
+    parent: Parent | None
+    description: dict[str, Any]  # as in `config.json`
+
+
+def _claim(stack: contextlib.ExitStack, folder: Path) -> Path:
+    on_main_process(lambda: stack.enter_context(runs.claimed(folder)))
+    names = sorted(path.name for path in folder.glob("*"))
+    require_agreement(repr(names), f"--workdir: not every host sees {folder}")
+    return folder
 
 
 def _is_finished(folder: Path, description: dict[str, Any]) -> bool:
@@ -110,36 +128,39 @@ def _is_finished(folder: Path, description: dict[str, Any]) -> bool:
     return finished
 
 
-def _train_once(
-    config: ConfigDict,
-    dataset: Dataset,
-    folder: Path,
-    fold: int | None = None,
-    split: Split | None = None,
-) -> Run:
-    description = describe_run(config, dataset, fold)
-    if not on_main_process(lambda: _is_finished(folder, description)):
-        split, given, ancestors = split or split_for(config, dataset), {}, {}
-        if config.init_from:
-            (parent := load(config.init_from)).check_code()
-            given = inherited_variables(parent, config, dataset.classes)
-            ancestors = load_seen(config.init_from)
-            split = without_ancestors(split, dataset, ancestors)
-        on_main_process(lambda: write_json(folder / runs.CONFIG, description))
-        on_main_process(lambda: _write_split(folder, dataset, split))
-        say(
-            f"{config.network} on {'drawn leaves' if dataset.drawn else dataset.source}: "
-            f"{len(dataset.classes)} classes; {len(split.train):,} photos to train on, "
-            f"{len(split.validation):,} to validate, {len(split.test):,} to test."
-        )
-        trained = train_network(config, dataset, split, given, folder)
-        on_main_process(lambda: _finish(config, dataset, split, trained, ancestors, folder))
-    on_main_process(lambda: report_on_run(folder))
-    return Run(folder, read_json(folder / runs.METRICS))
+def _cross_validate(job: _Job, folder: Path) -> None:
+    """Trains an ordinary run for each fold, inside `folder`."""
+    folds = fold_folders(folder, job.config.folds)
+    # All splits first, so that a fold that cannot be made is known at once.
+    splits = [split_for(job.config, job.dataset, fold) for fold in range(len(folds))]
+    on_main_process(lambda: write_json(folder / runs.CONFIG, job.description))
+    for number, (fold, split) in enumerate(zip(folds, splits, strict=True), 1):
+        description = job.description | {"fold": number}
+        if not on_main_process(functools.partial(_is_finished, fold, description)):
+            _train_once(job._replace(description=description), split, fold)
+        on_main_process(functools.partial(report_on_run, fold))
+    on_main_process(lambda: write_json(folder / runs.METRICS, pool_folds(folds)))
+
+
+def _train_once(job: _Job, split: Split, folder: Path) -> None:
+    config, dataset, parent, description = job
+    given = {}
+    if parent:
+        given = inherited_variables(parent.model, dataset.classes)
+        split = without_ancestors(split, dataset, parent.seen)
+    on_main_process(lambda: write_json(folder / runs.CONFIG, description))
+    on_main_process(lambda: _write_split(folder, dataset, split))
+    say(
+        f"{config.network} on {'drawn leaves' if dataset.drawn else dataset.source}: "
+        f"{len(dataset.classes)} classes; {len(split.train):,} photos to train on, "
+        f"{len(split.validation):,} to validate, {len(split.test):,} to test."
+    )
+    trained = train_network(config, dataset, split, given, folder)
+    on_main_process(lambda: _finish(job, split, trained, folder))
 
 
 def _write_split(folder: Path, dataset: Dataset, split: Split) -> None:
-    side_of = {int(index): side for side in SPLITS for index in getattr(split, side)}
+    side_of = sides_by_photo(split)
     rows = (
         (photo.path, photo.label, split.groups[index], side_of[index])
         for index, photo in enumerate(dataset.photos)
@@ -148,18 +169,12 @@ def _write_split(folder: Path, dataset: Dataset, split: Split) -> None:
     write_csv(folder / runs.SPLIT, ("path", "label", "group", "split"), rows)
 
 
-def _finish(
-    config: ConfigDict,
-    dataset: Dataset,
-    split: Split,
-    trained: Fitted,
-    ancestors: dict[str, Seen],
-    folder: Path,
-) -> None:
+def _finish(job: _Job, split: Split, trained: Fitted, folder: Path) -> None:
     """Saves the model and scores it: the only time that the test photos are seen."""
+    config, dataset, parent, _ = job
     model = build_model(config, dataset, split, trained)
     seen = {side: note_photos(dataset, getattr(split, side)) for side in ("train", "validation")}
-    save_model(folder / runs.MODEL, model, with_ancestors(seen, ancestors))
+    save_model(folder / runs.MODEL, model, with_ancestors(seen, parent.seen) if parent else seen)
 
     notes = [*split.notes, *scoring.note_unreadable(dataset.unreadable)]
     notes += [
@@ -177,7 +192,7 @@ def _finish(
         "calibration": model.calibration._asdict(),
         "shortcuts": scoring.find_shortcuts(dataset, split.train, split.test),
         "drawn": dataset.drawn,
-        "from_scratch": not config.init_from and not isinstance(model.network, Backbone),
+        "from_scratch": not parent and not isinstance(model.network, Backbone),
         "leaky": config.data.split_by == "image",
         "photos": {side: len(getattr(split, side)) for side in SPLITS},
         "left_out": {"unreadable": len(dataset.unreadable), "by_the_split": len(split.left_out)},
@@ -187,50 +202,3 @@ def _finish(
     }
     scoring.write_scores(folder, metrics, marks, answers, [*dataset.unreadable, *split.left_out])
     report_on_run(folder, model)
-
-
-def _cross_validate(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
-    """Trains an ordinary run for each fold, inside `folder`."""
-    description = describe_run(config, dataset)
-    folds = dict(enumerate(fold_folders(folder, config.folds), 1))
-    if not on_main_process(lambda: _is_finished(folder, description)):
-        # All splits first, so that a fold that cannot be made is known at once.
-        splits = {k: split_for(config, dataset, k) for k in folds}
-        on_main_process(lambda: write_json(folder / runs.CONFIG, description))
-        results = [_train_once(config, dataset, folds[k], k, splits[k]) for k in folds]
-        on_main_process(lambda: write_json(folder / runs.METRICS, _over_folds(results)))
-    on_main_process(lambda: report_on_run(folder))
-    return Run(folder, read_json(folder / runs.METRICS))
-
-
-def _over_folds(results: list[Run]) -> dict[str, Any]:
-    """The three main scores are the folds' means. All else comes from their pooled answers."""
-    each, first = [result.metrics for result in results], results[0].metrics
-    pooled = scoring.score_marks([m for run in results for m in read_marks(run)], first["classes"])
-    test, spread = pooled["test"], {}
-    for name in ("accuracy", "balanced_accuracy", "macro_f1"):
-        values = [fold["test"][name] for fold in each]
-        test[name], spread[name] = statistics.mean(values), statistics.stdev(values)
-        low, high = test["intervals"][name]
-        test["intervals"][name] = [min(low, test[name]), max(high, test[name])]
-
-    claims = {fold["calibration"]["error_rate"] for fold in each}
-    notes = (f"{run.path.name}: {run.metrics['calibration']['note']}" for run in results)
-    shortcuts = zip(*([Shortcut(**s) for s in fold["shortcuts"]] for fold in each), strict=True)
-    return {
-        **pooled,
-        "standard_deviation": spread,
-        "folds": [
-            {name: fold["test"][name] for name in (*spread, "count", "intervals")}
-            | {name: fold[name] for name in ("kept_step", "history")}
-            for fold in each
-        ],
-        "calibration": {
-            "error_rate": None if None in claims else max(claims),
-            "note": "\n".join(notes),
-        },
-        "shortcuts": [dataclasses.asdict(pool_shortcuts(of_clue)) for of_clue in shortcuts],
-        "drawn": first["drawn"],
-        "leaky": first["leaky"],
-        "notes": list(dict.fromkeys(note for fold in each for note in fold["notes"])),
-    }

@@ -20,8 +20,9 @@ def test_help_names_every_command_and_imports_nothing_heavy():
     assert not imported & {"jax", "numpy", "tensorflow_datasets"}
 
 
-def test_a_commands_help_explains_its_flags_and_the_configs_fields(capsys):
-    assert main.run(["train", "--help"]) == 0
+@pytest.mark.parametrize("before", ["train", "--config=hores"])
+def test_a_commands_help_explains_its_flags_and_the_configs_fields(before, capsys):
+    assert main.run([before, "--help"]) == 0
     assert {"--workdir=RUN", "--config.data.split_by"} <= set(capsys.readouterr().out.split())
 
 

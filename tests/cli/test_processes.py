@@ -123,4 +123,4 @@ def test_hosts_that_share_no_folder_say_so(tmp_path):
     (tmp_path / "other").mkdir()
     hosts = start_two_hosts(*LONG, "--workdir=run", folders=(tmp_path, tmp_path / "other"))
     for host in hosts:
-        assert "Not every host sees run" in finish(host, 2)[1]
+        assert "not every host sees run" in finish(host, 2)[1]

@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import pytest
 
 from jaxleaf.core.config import bundled_configs, load_config
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.runs import default_run_folder
 from jaxleaf.workflows.recipes import checked_config
+from tests.models.checkpoints import write_dinov2
 
 
 @pytest.mark.parametrize(
@@ -51,6 +54,18 @@ def test_a_callers_config_is_not_changed():
     assert config == load_config("hores")
     with pytest.raises(UserError, match="must be a whole number"):
         load_config(config, {"epochs": "3"})
+
+
+def test_a_checked_config_holds_the_architecture_of_its_weights(tmp_path):
+    fields = {"dinov2.weights": write_dinov2(tmp_path)}
+    config = checked_config("finetune", None, fields)
+    assert (config.dinov2.width, config.dinov2.depth) == (8, 2)
+    assert checked_config(config, None, {}) == config
+
+
+def test_a_path_never_names_a_built_in_set():
+    config = checked_config("hores", [Path("./beans"), "beans"], {})
+    assert (config.data.source, *config.data.more_sources) == (str(Path.cwd() / "beans"), "beans")
 
 
 def test_the_default_folder_changes_with_what_changes_the_result():

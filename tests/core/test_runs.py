@@ -1,6 +1,9 @@
+import shutil
+
 import pytest
 
 import jaxleaf
+from jaxleaf.core.runs import is_run
 from tests.support import TINY
 
 
@@ -12,6 +15,27 @@ def test_a_read_only_folder_is_refused_unless_its_run_is_finished(
     with pytest.raises(jaxleaf.UserError, match=r"can be written to\. Choose another --workdir"):
         jaxleaf.train("dacnn", photos, tmp_path / "new", **TINY)
     assert not list(tmp_path.iterdir())
+
+
+def test_another_programs_folder_is_refused_at_once_and_left_as_it_was(tmp_path):
+    (tmp_path / "config.json").write_text('{"theme": "dark"}')
+    with pytest.raises(jaxleaf.UserError, match="something other than a run"):
+        jaxleaf.train("dacnn", tmp_path / "never opened", tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
+
+
+def test_a_run_of_folds_is_known_without_its_hidden_files(run, tmp_path):
+    shutil.copy(run.path / "config.json", tmp_path)
+    assert is_run(tmp_path)
+
+
+def test_damaged_scores_are_named_and_made_again_once_deleted(run, photos, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    (copy / "metrics.json").write_text('{"test": {')
+    with pytest.raises(jaxleaf.UserError, match=r"metrics\.json is damaged.*delete it"):
+        jaxleaf.train("dacnn", photos, copy, **TINY)
+    (copy / "metrics.json").unlink()
+    assert jaxleaf.train("dacnn", photos, copy, **TINY).metrics == run.metrics
 
 
 @pytest.mark.parametrize(

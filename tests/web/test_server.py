@@ -56,6 +56,14 @@ def test_by_default_it_listens_on_loopback_and_warns_of_drawn_leaves(monkeypatch
     assert not out and "drawn leaves" in err
 
 
+def test_a_loaded_model_is_served(monkeypatch):
+    served, model = [], ByColour()
+    monkeypatch.setattr("jaxleaf.web.app.build_app", lambda given, _: served.append(given))
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
+    jaxleaf.serve(model, port=0)
+    assert served[0] is model
+
+
 def test_the_flags_name_the_hosts_that_it_answers_to(monkeypatch):
     given = []
     monkeypatch.setattr(jaxleaf, "load", lambda _: ByColour())

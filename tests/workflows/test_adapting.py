@@ -47,7 +47,8 @@ def test_an_adapted_model_is_never_scored_on_what_its_parent_saw(run, photos, tm
     assert any("the earlier model knew" in note for note in child.metrics["notes"])
 
 
-def test_weights_that_do_not_fit_and_a_missing_parent_are_refused(run, photos, tmp_path):
+def test_weights_that_do_not_fit_and_a_missing_parent_are_refused_at_once(run, tmp_path):
+    photos = tmp_path / "never opened"
     with pytest.raises(jaxleaf.UserError, match="do not fit"):
         jaxleaf.train("dacnn", photos, tmp_path / "a", init_from=run, **{"dacnn.depth": 2})
     with pytest.raises(jaxleaf.UserError, match="no model at"):
