@@ -24,7 +24,8 @@ from jaxleaf.inference.exported import (
     signed,
     start_session,
 )
-from jaxleaf.inference.lowering import BATCH, Graph, Tensor
+from jaxleaf.inference.graph import BATCH, Graph, Tensor
+from jaxleaf.inference.lowering import lower
 from jaxleaf.inference.model import Model, read
 from jaxleaf.models.compilation import plain_forms
 from jaxleaf.models.layers import BatchNorm, Conv
@@ -52,8 +53,8 @@ def to_onnx(model: Model) -> bytes:
         with plain_forms():
             return model.scores_of(read(model.network, model.variables, images, _as_in_flax))
 
-    graph, classes = Graph(), len(model.classes)
-    results = graph.lower(scores, _resized(graph, model.image_size), np.uint8)
+    graph, classes = Graph(INPUT), len(model.classes)
+    results = lower(graph, scores, _resized(graph, model.image_size), np.uint8)
     for name, result in zip(Scores._fields, results, strict=True):
         graph.node("Identity", result, name=name)
     outputs = [
@@ -73,7 +74,7 @@ def check_onnx(content: bytes, model: Model) -> float:
     """
     onnx.checker.check_model(content)
     exported, size = OnnxModel(content), model.image_size
-    graph = Graph()
+    graph = Graph(INPUT)
     pixels = helper.make_tensor_value_info(_resized(graph, size).name, TensorProto.UINT8, None)
     resizer = start_session(_model_of(graph, [pixels]).SerializeToString())
 

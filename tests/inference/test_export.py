@@ -15,10 +15,13 @@ from PIL import ExifTags, Image
 import jaxleaf
 from jaxleaf.analysis.calibration import Calibration
 from jaxleaf.cli import main
-from jaxleaf.inference import export, lowering
+from jaxleaf.inference import export
 from jaxleaf.inference.exported import OnnxModel, start_session
+from jaxleaf.inference.graph import BATCH, Graph, Tensor
 from jaxleaf.inference.heads import fit_head
+from jaxleaf.inference.lowering import lower
 from jaxleaf.inference.model import Model
+from jaxleaf.inference.primitives import RULES
 from jaxleaf.models.registry import NETWORKS, build_network
 from tests.models.test_contract import SHRUNK, random_variables
 from tests.support import ROOT, finish, start
@@ -46,9 +49,8 @@ def test_every_network_answers_as_in_jax(name):
 
 
 def lowered(function, x):
-    graph = lowering.Graph()
-    traced = lowering.Tensor("images", (lowering.BATCH, *x.shape[1:]))
-    (result,) = graph.lower(function, traced, np.uint8)
+    graph = Graph("images")
+    (result,) = lower(graph, function, Tensor("images", (BATCH, *x.shape[1:])), np.uint8)
     output = onnx.helper.make_empty_tensor_value_info(graph.node("Identity", result))
     session = start_session(export._model_of(graph, [output]).SerializeToString())
     return session.run(None, {"images": x})[0]
@@ -125,7 +127,7 @@ def test_a_wrong_graph_is_not_written(run, file, tmp_path, monkeypatch, fault):
         monkeypatch.setattr(export, "preprocess", lambda x, size: np.resize(x, (size, size, 3)))
     else:
         wrong = {"probabilities": "exp", "novelty scores": "sqrt"}[fault]
-        monkeypatch.setitem(lowering._RULES, wrong, lowering._RULES["logistic"])
+        monkeypatch.setitem(RULES, wrong, RULES["logistic"])
     (out := tmp_path / "older.onnx").write_bytes(older := file.read_bytes())
     with pytest.raises(jaxleaf.UserError, match=f"{fault} differ"):
         jaxleaf.export(run.path, out)
