@@ -150,8 +150,9 @@ def convert_weights(
     return traverse_util.unflatten_dict(variables)
 
 
-def inception_v3_variables(tensors: Mapping[str, np.ndarray]) -> Variables:
-    """Converts timm's weights, such as `read_tensors(INCEPTION_V3)`, for ImageNet's classes."""
+def inception_v3_variables(weights: str = INCEPTION_V3) -> Variables:
+    """Reads timm's weights, by name or from a folder, for `InceptionV3(num_classes=1000)`."""
+    tensors = read_tensors(weights)
 
     def torch_name(name: str) -> str:
         return name.removeprefix("stem.").replace(".norm", ".bn").replace("classifier", "fc")

@@ -7,7 +7,7 @@ from benchmarks import references
 from jaxleaf.core.errors import UserError
 from jaxleaf.models import pretrained
 from jaxleaf.models.dinov2 import DINOv2
-from jaxleaf.models.hub import find_file, read_tensors
+from jaxleaf.models.hub import find_file
 from jaxleaf.models.inception import InceptionV3
 from jaxleaf.models.lenet import LeNet5
 from jaxleaf.models.registry import build_network
@@ -30,11 +30,11 @@ LAST_MAPS = {
 
 def test_inception_v3_gives_timms_logits():
     try:
-        tensors = read_tensors(pretrained.INCEPTION_V3)
+        find_file(pretrained.INCEPTION_V3, "model.safetensors")
     except UserError as error:
         pytest.skip(str(error))
     image = np.random.RandomState(0).uniform(-1, 1, (1, 299, 299, 3)).astype(np.float32)
-    variables = pretrained.inception_v3_variables(tensors)
+    variables = pretrained.inception_v3_variables()
     logits = np.asarray(jax.jit(InceptionV3(num_classes=1000).apply)(variables, image).logits)
     np.testing.assert_allclose(logits[0, ::125], TIMM_LOGITS, atol=2e-4)
 

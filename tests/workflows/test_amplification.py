@@ -5,11 +5,13 @@ import pytest
 
 from jaxleaf.analysis.branch_study import Plan, Setting
 from jaxleaf.core.errors import UserError
-from jaxleaf.workflows.amplification import amplification
+from tests.manual import run_first_command
 
 
-def test_a_tiny_study_measures_judges_and_writes(tmp_path):
-    result = amplification(tmp_path, plan=Plan(depths=(3,), seeds=2, steps=30))
+def test_a_tiny_study_measures_judges_and_writes(tmp_path, monkeypatch):
+    tiny = Plan(depths=(3,), seeds=2, steps=30)
+    monkeypatch.setattr("jaxleaf.workflows.amplification.Plan", lambda: tiny)
+    result = run_first_command("amplification.md", f"--out={tmp_path}")
 
     assert [verdict.outcome for verdict in result.verdicts[:4]] == ["holds", "fails"] * 2
     # Thirty steps are too few to converge, so nothing that depends on it has a winner.

@@ -16,6 +16,7 @@ from jaxleaf.data.noise import LEVELS, NOISES
 from jaxleaf.data.paper_augmentations import gaussian_noise
 from jaxleaf.reports import reproduction
 from jaxleaf.workflows.reproduce import plans, reproduce, sides, study, trials
+from tests.manual import run_first_command
 from tests.support import read_rows
 
 PHOTOS = 120
@@ -139,7 +140,7 @@ def test_noise_has_its_variance_at_the_input_and_belongs_to_the_photo():
 
 def test_hores_tables_and_verdicts_follow_the_trials(table, pretend, tmp_path):
     pretend(poor=["conventional", "feedback", "before"], unconverged=["by_image"], plots=True)
-    found = reproduce("hores", table, out=tmp_path)
+    found = run_first_command("horesnet.md", f"--data={table}", f"--out={tmp_path}")
     assert outcomes(found) == ["holds", "not checkable", "holds", "inconclusive", "fails"]
     assert found.cpu_seconds == 18 * 60
     assert "100.00 ± 0.00  91.79" in str(found)
@@ -157,7 +158,7 @@ def test_hores_tables_and_verdicts_follow_the_trials(table, pretend, tmp_path):
 
 def test_dacnn_names_no_winner_over_an_unconverged_network(table, pretend, tmp_path):
     pretend(poor=["knn", "forest", "lenet5", "zfnet", "alexnet"], unconverged=["zfnet"])
-    found = reproduce("dacnn", table, out=tmp_path)
+    found = run_first_command("dacnn.md", f"--data={table}", f"--out={tmp_path}")
     assert outcomes(found)[:5] == ["inconclusive", "not checkable", "holds", *["not shown"] * 2]
     rows = [row for row in read_rows(tmp_path / "comparisons.csv") if row["section"] == "figure5"]
     assert {row["second"]: (row["outcome"], row["seed_error"]) for row in rows} == {
