@@ -14,6 +14,12 @@ from jaxleaf.cli.commands import COMMANDS
 from jaxleaf.cli.usage import command_help, overview
 from jaxleaf.core.errors import Interrupted, UserError
 
+# pathlib raises these two as a bare RuntimeError.
+_PATH_FAULTS = {
+    "Could not determine home directory": "Write ~/name for a path in yours, or else ./~name.",
+    "Symlink loop": "Remove that link, or give another path.",
+}
+
 
 def main() -> None:
     # Importing and tracing make millions of objects, which the default rate looks over too often.
@@ -39,6 +45,12 @@ def run(arguments: list[str]) -> int:
         return 2
     except OSError as error:
         print(f"error: {error}. Check the path, its permissions and the disk.", file=sys.stderr)
+        return 2
+    except RuntimeError as error:
+        advice = [fix for words, fix in _PATH_FAULTS.items() if str(error).startswith(words)]
+        if not advice:
+            raise
+        print(f"error: {str(error).rstrip('.')}. {advice[0]}", file=sys.stderr)
         return 2
     except Interrupted as stop:
         print(stop, file=sys.stderr)

@@ -21,6 +21,7 @@ from jaxleaf.models.backbone import Backbone
 from jaxleaf.photos.records import SPLITS
 from jaxleaf.reports.summary import describe
 from jaxleaf.training.hosts import failing_together, on_main_process, require_agreement
+from jaxleaf.training.throughput import OutOfMemoryError, naming_lack_of_memory
 from jaxleaf.workflows import scoring
 from jaxleaf.workflows.building import Fitted, build_model, train_network
 from jaxleaf.workflows.folds import pool_folds
@@ -119,13 +120,15 @@ def _is_finished(folder: Path, description: dict[str, Any]) -> bool:
     if not (folder / runs.CONFIG).exists():
         return False
     runs.require_same_run(folder, description)
-    # A model that was moved away is made again from the last checkpoint.
-    has_model = (folder / runs.MODEL).is_dir() or not (folder / runs.SPLIT).exists()
-    if finished := has_model and (folder / runs.METRICS).exists():
-        if (folder / runs.MODEL).is_dir():
-            load(folder).check_code()
-        say(f"{folder} is already finished; nothing is trained again.")
-    return finished
+    if not (folder / runs.METRICS).exists():
+        return False
+    holds_folds = description["config"]["folds"] and not description["fold"]
+    if not holds_folds:
+        if not (folder / runs.MODEL / runs.DESCRIPTION).exists():
+            return False  # it was moved away, and is made again from the last checkpoint
+        load(folder).check_code()
+    say(f"{folder} is already finished; nothing is trained again.")
+    return True
 
 
 def _cross_validate(job: _Job, folder: Path) -> None:
@@ -155,7 +158,14 @@ def _train_once(job: _Job, split: Split, folder: Path) -> None:
         f"{len(dataset.classes)} classes; {len(split.train):,} photos to train on, "
         f"{len(split.validation):,} to validate, {len(split.test):,} to test."
     )
-    trained = train_network(config, dataset, split, given, folder)
+    try:
+        with naming_lack_of_memory():
+            trained = train_network(config, dataset, split, given, folder)
+    except (OutOfMemoryError, MemoryError) as error:
+        raise UserError(
+            "Training ran out of memory. Start a new run with a smaller batch_size or image_size, "
+            "or repeat this one with --config.data.loading=stream."
+        ) from error
     on_main_process(lambda: _finish(job, split, trained, folder))
 
 

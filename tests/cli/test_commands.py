@@ -59,6 +59,8 @@ def test_fields_are_parsed_by_type_wherever_they_stand():
         ("--config=hores --data=", "Give --data with a value"),
         ("--config=hores photos", "does not take 'photos'"),
         ("--config=hores --process_id=0", "together"),
+        ("--config=hores --workdir=~runs/mine", "Write ~/name"),
+        ("predict --model=run ~a.jpg", "or else ./~name"),
         ("predict a.jpg", "predict needs --model"),
         ("predict --model=run", "There are no photos"),
         ("predict --model=run a.jpg --out=a.txt", ".csv or a .json"),
@@ -75,6 +77,12 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(
     assert (out, len(err.splitlines())) == ("", 1)
     assert message in err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_link_to_itself_gets_one_message(tmp_path, capsys):
+    (tmp_path / "loop").symlink_to("loop")
+    assert main.run(["export", f"--model={tmp_path}", f"--out={tmp_path}/loop/a.onnx"]) == 2
+    assert "loop" in capsys.readouterr().err
 
 
 def test_the_command_trains_the_apis_model_once(run, photos, capsys, tmp_path, monkeypatch):

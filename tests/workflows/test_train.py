@@ -2,6 +2,7 @@ import shutil
 import statistics
 import sys
 
+import jax
 import numpy as np
 import pytest
 
@@ -69,6 +70,7 @@ def test_folds_are_ordinary_runs_that_test_each_photo_once(photos, tmp_path):
     assert jaxleaf.compare(run, again[0]).pairs[0].unshared == (60 - len(again[0].predictions), 0)
     assert run.metrics["test"]["accuracy"] == statistics.mean(accuracies)
     assert run.metrics["standard_deviation"]["accuracy"] == statistics.stdev(accuracies)
+    assert jaxleaf.train("dacnn", photos, tmp_path, **TINY, folds=3).metrics == run.metrics
     with pytest.raises(jaxleaf.UserError, match="a run for each fold"):
         jaxleaf.load(run)
 
@@ -89,9 +91,20 @@ def test_an_option_that_the_stored_run_lacks_is_a_change(run, photos):
         jaxleaf.train(config, photos, run)
 
 
-def test_a_model_that_was_moved_away_is_made_again(run, photos, tmp_path):
-    copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("model"))
+def test_a_lack_of_memory_is_named_with_its_cures(photos, tmp_path, monkeypatch):
+    def fit(*_, **__):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: cannot allocate 9 GB")
+
+    monkeypatch.setattr("jaxleaf.workflows.building.fit", fit)
+    with pytest.raises(jaxleaf.UserError, match=r"out of memory.*batch_size"):
+        jaxleaf.train("dacnn", photos, tmp_path, **TINY)
+
+
+@pytest.mark.parametrize("lost", [["model"], ["model.json", "split.csv"]], ids=str)
+def test_a_model_that_was_moved_away_is_made_again(lost, run, photos, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns(*lost))
     jaxleaf.train("dacnn", photos, copy, **TINY, seed=np.int64(0))
+    jaxleaf.load(copy)
     weights = [(path / "model/weights.safetensors").read_bytes() for path in (copy, run.path)]
     assert weights[0] == weights[1]
 
