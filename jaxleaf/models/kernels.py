@@ -98,11 +98,9 @@ def max_pool(x: Maps) -> Maps:
     """The maximum of each 2×2 window. An odd last row or column is dropped."""
     if not cpu_forms():
         return nn.max_pool(x, (2, 2), strides=(2, 2))
-    windows = _windows(x, 2)
-    return _first_largest(
-        _first_largest(windows[:, :, 0, :, 0], windows[:, :, 0, :, 1]),
-        _first_largest(windows[:, :, 1, :, 0], windows[:, :, 1, :, 1]),
-    )
+    # Not by indexing, whose gradient is a sum of padded maps: five times as slow on jax 0.12.
+    rows = _first_largest(*jnp.unstack(_windows(x, 2), axis=4))
+    return _first_largest(*jnp.unstack(rows, axis=2))
 
 
 def overlapping_max_pool(x: Maps) -> Maps:
@@ -115,7 +113,7 @@ def overlapping_max_pool(x: Maps) -> Maps:
     return x
 
 
-def _first_largest(a: Maps, b: Maps) -> Maps:
+def _first_largest(a: Float[Array, "*shape"], b: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     # On a tie the first takes the whole gradient, as in `nn.max_pool`. A NaN stays a NaN.
     return jnp.where((a >= b) | jnp.isnan(a), a, b)
 
