@@ -1,6 +1,7 @@
 """Every field of a config: its default, its meaning and the values that it may take."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -36,7 +37,7 @@ FIELDS = {
     "name": Field(
         "custom",
         "Starts the name of the default run folder.",
-        Rule("letters, digits, - and _", lambda value: value.replace("-", "_").isidentifier()),
+        Rule("letters, digits, - and _", lambda value: bool(re.fullmatch(r"[\w-]+", value))),
     ),
     "network": Field("horesnet", "The network. Its options are in the section of the same name."),
     "head": Field(

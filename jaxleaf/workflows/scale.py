@@ -12,9 +12,10 @@ import jax
 from ml_collections import ConfigDict
 
 from jaxleaf.core import runs
-from jaxleaf.core.config import ConfigSource
+from jaxleaf.core.config import ConfigSource, load_config
 from jaxleaf.core.cores import usable_cores
 from jaxleaf.core.errors import UserError
+from jaxleaf.models.backbone import Backbone
 from jaxleaf.models.registry import NETWORKS
 from jaxleaf.reports.scale import TABLE, Scaling, write_scaling
 from jaxleaf.training.hosts import on_main_process, require_agreement
@@ -46,6 +47,12 @@ def scale(
         trace: also save a profiler trace of the config's own setting, under `trace/`.
         **fields: changes to the config, such as `batch_size=128`.
     """
+    config = load_config(config, fields)
+    if issubclass(NETWORKS.get(config.network, object), Backbone):
+        raise UserError(
+            f"{config.network} runs its frozen layers once, not at each step, so a step's speed "
+            "says nothing of it. Time a network that is trained from scratch, such as leafnet."
+        )
     config = checked_config(config, None, fields)
     require_agreement(repr((config.to_dict(), trace)), "config or --trace")
     folder = Path("runs", f"scale-{config.name}") if out is None else Path(out).expanduser()

@@ -48,6 +48,12 @@ def test_a_mistake_in_a_config_file_is_named(tmp_path, line, message):
         checked_config(file, None, {})
 
 
+def test_a_name_may_start_with_a_digit_but_holds_no_path():
+    assert load_config("hores", {"name": "2024-trial"}).name == "2024-trial"
+    with pytest.raises(UserError, match="letters, digits"):
+        load_config("hores", {"name": "../trial"})
+
+
 def test_a_callers_config_is_not_changed():
     config = load_config("hores")
     assert load_config(config, {"learning_rate": 1}).learning_rate == 1

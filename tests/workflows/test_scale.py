@@ -90,6 +90,11 @@ def test_a_bad_folder_fails_before_the_work(tmp_path):
         jaxleaf.scale("dacnn", tmp_path / "file" / "out")
 
 
+def test_a_pretrained_network_is_refused(tmp_path):
+    with pytest.raises(jaxleaf.UserError, match="frozen layers"):
+        jaxleaf.scale("finetune", tmp_path)
+
+
 def count_devices(config, trace):
     return jax.device_count()
 
