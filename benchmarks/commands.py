@@ -4,18 +4,26 @@
 
 The made-up photos stay in FOLDER, and need 4 GB. `phone` and `many` also run at a tenth of their
 number, to show how the time grows. Each task is a whole process. `audit` and `train` start with an
-empty cache, and the others have the cache that `train` left.
+empty cache, and the others have the cache that the tasks before them left. This needs Linux.
 """
 
 import argparse
+import contextlib
+import http.client
 import os
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from urllib3 import encode_multipart_formdata
+
 from benchmarks.photos import write_photos
 from benchmarks.processes import MAIN, Cost, measure
+from benchmarks.serving import megabytes, running_server
 
 
 class Input(NamedTuple):
@@ -29,33 +37,66 @@ INPUTS = {
     "phone": Input((100, 1000), 4, (4000, 3000)),
     "many": Input((10_000, 100_000), 38, (64, 64)),
 }
-# Each runs in a scratch folder, where `photos` is the input. A command and its Python call are one
-# function, so only the calls that have no command stand here.
-TASKS = {
+# Each task runs in a scratch folder, where `photos` is the input.
+PHOTO = "photos/class_0/IMG_000000.jpg"
+COMMANDS = {
     "audit": "audit --data=photos",
     "train": "--config=leafnet --data=photos --workdir=run",
     "evaluate": "evaluate --model=run --out=scores",
+    "evaluate --data": "evaluate --model=run --data=photos",
+    "evaluate --robustness": "evaluate --model=run --robustness",
     "compare": "compare run scores",
     "export": "export --model=run --out=model.onnx",
     "predict": "predict --model=run photos --out=answers.csv",
     "predict, ONNX": "predict --model=model.onnx photos --out=answers.csv",
-    "load()": "jaxleaf.load('run')",
-    "model.predict()": "jaxleaf.load('run').predict('photos')",
-    "read_photo()": "jaxleaf.read_photo('photos/class_0/IMG_000000.jpg')",
+    "predict --heatmaps": "predict --model=run photos/class_0 --heatmaps=heatmaps",
 }
+CALLS = {
+    "load()": "load('run')",
+    "model.predict()": "load('run').predict('photos')",
+    "read_photo()": f"read_photo('{PHOTO}')",
+}
+# These are the functions that the commands call, so they run on `few` alone.
+TWINS = {
+    "audit()": "audit('photos')",
+    "train()": "train('leafnet', 'photos')",
+    "evaluate()": "evaluate('run')",
+    "compare()": "compare('run', 'scores')",
+    "export()": "export('run', 'twin.onnx')",
+    "predict()": "predict('run', 'photos')",
+}
+TASKS = [*COMMANDS, "serve", *CALLS, *TWINS]
 
 
-def run_tasks(photos: Path, tasks: list[str]) -> dict[str, Cost]:
-    costs = {}
-    with tempfile.TemporaryDirectory(dir=photos.parent) as scratch:
-        Path(scratch, "photos").symlink_to(photos)
+def first_answer() -> Cost:
+    """From the server's start to its answer for one photo."""
+    body, kind = encode_multipart_formdata({"files": ("photo", Path(PHOTO).read_bytes())})
+    started = time.time()
+    with (
+        running_server("run") as (pid, port),
+        contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection,
+    ):
+        connection.request("POST", "/predict", body, {"Content-Type": kind})
+        response = connection.getresponse()
+        answer = response.read().decode()
+        if response.status != 200:
+            sys.exit(f"The server answered {response.status}: {answer}")
+        return Cost(time.time() - started, round(1e6 * megabytes(pid, "VmHWM")), started, answer)
+
+
+def run_tasks(photos: Path, tasks: list[str]) -> Iterator[tuple[str, Cost]]:
+    with tempfile.TemporaryDirectory(dir=photos.parent) as scratch, contextlib.chdir(scratch):
+        Path("photos").symlink_to(photos)
         for name in tasks:
-            task = TASKS[name]
-            words = ["-c", f"import jaxleaf; {task}"] if "(" in name else [MAIN, *task.split()]
-            cache = Path(scratch, "audit-cache" if name == "audit" else "cache")
-            changes = {"JAXLEAF_CACHE": str(cache), "PYTHONPATH": str(MAIN.parent)}
-            costs[name] = measure([sys.executable, *words], cwd=scratch, env=os.environ | changes)
-    return costs
+            cache = name if name in ("audit", "audit()", "train()") else "cache"
+            os.environ.update(JAXLEAF_CACHE=str(Path(scratch, cache)), PYTHONPATH=str(MAIN.parent))
+            if name == "serve":
+                yield name, first_answer()
+            elif name in COMMANDS:
+                yield name, measure([sys.executable, MAIN, *COMMANDS[name].split()])
+            else:
+                code = f"import jaxleaf; jaxleaf.{(CALLS | TWINS)[name]}"
+                yield name, measure([sys.executable, "-c", code])
 
 
 def main() -> None:
@@ -64,23 +105,24 @@ def main() -> None:
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=list(INPUTS))
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     arguments = parser.parse_args()
 
     for name in arguments.inputs:
         counts, classes, size = INPUTS[name]
+        tasks = [task for task in arguments.tasks if name == "few" or task not in TWINS]
         before: dict[str, Cost] = {}
         for count in counts:
             photos = arguments.folder.resolve() / f"{name}-{count}"
             if not photos.exists():
-                write_photos(photos, count, classes, size)
-            costs = run_tasks(photos, arguments.tasks)
+                with ProcessPoolExecutor(1) as pool:  # a child's peak starts from this process's
+                    pool.submit(write_photos, photos, count, classes, size).result()
             print(f"\n{name}: {count:,} photos of {size[0]} × {size[1]} in {classes} classes")
-            for task, cost in costs.items():
-                growth = f"  × {cost.seconds / before[task].seconds:.1f}" if before else ""
+            for task, cost in run_tasks(photos, tasks):
+                growth = f"  × {cost.seconds / before[task].seconds:.1f}" if task in before else ""
                 figures = f"{cost.seconds:7.1f} s {cost.peak_bytes / 1e9:5.2f} GB"
-                print(f"  {task:<16}{figures}{growth}", flush=True)
-            before = costs
+                print(f"  {task:<22}{figures}{growth}", flush=True)
+                before[task] = cost
 
 
 if __name__ == "__main__":
