@@ -8,6 +8,7 @@ from jaxleaf.core.files import write_csv
 from jaxleaf.data import duplicates
 from jaxleaf.data.dataset import open_dataset
 from jaxleaf.data.duplicates import find_copies
+from jaxleaf.data.landmarks import likeness, pack
 from jaxleaf.data.signatures import match_signatures, sign_photos
 from jaxleaf.data.splits import split_dataset
 from jaxleaf.photos.records import SPLITS
@@ -117,6 +118,19 @@ def test_signatures_know_copies_that_stay_in_place(planted):
     others = [i for i, s in enumerate(stems) if i not in known and not s.startswith((*MOVED,))]
     found = match_signatures(sign_photos(dataset, others), sign_photos(dataset, known))
     assert found.tolist() == [not stems[i].isdigit() for i in others]
+
+
+def test_signatures_match_as_if_every_pair_were_compared_in_every_pose():
+    rng = np.random.default_rng(0)
+    known = rng.normal(size=(300, 16, 16)).cumsum(axis=1)  # smooth, so that spectra look alike
+    spoilt = known + rng.normal(size=known.shape) * rng.uniform(0, 1.5, (300, 1, 1))
+    poses = np.stack([np.rot90(x, k, (1, 2)) for x in (spoilt, spoilt.mT) for k in range(4)])
+    known, poses = pack(known.reshape(300, -1)), pack(poses.reshape(8, 300, -1))
+    expected = likeness(poses, known).max(axis=(0, 2)) > 0.97
+    assert 100 < expected.sum() < 200
+    for posed in poses:
+        assert match_signatures(posed, known).tolist() == expected.tolist()
+    assert not match_signatures(poses[0], known[:0]).any()
 
 
 def test_the_split_is_the_same_elsewhere_and_from_its_own_table(planted, tmp_path):
