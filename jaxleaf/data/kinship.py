@@ -46,7 +46,8 @@ def find_kin(dataset: "Dataset", group_pattern: str = "") -> Kinship:
     """Joins the source's groups, the pattern's groups, and copies."""
     photos = dataset.photos
     # Several sources' names start with the source's number, which is none of the user's.
-    names = [p.name.partition("/")[2] if dataset.origins.any() else p.name for p in photos]
+    numbered = dataset.origins.any()
+    names = [photo.name.partition("/")[2] if numbered else photo.name for photo in photos]
     listed, matched = [photo.group for photo in photos], _match_pattern(names, group_pattern)
     copies = [rows for rows in members(find_copies(dataset).tolist()).values() if len(rows) > 1]
     # One table for both kinds of name, so that a name in split.csv stands for one group.
