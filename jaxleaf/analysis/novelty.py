@@ -59,13 +59,25 @@ def novelty_scores(
 ) -> Float[Any, "batch"]:
     xp = profiles.__array_namespace__()
     nearest = [
-        xp.square((profiles @ whitening)[:, None] - centres[None]).sum(axis=2).min(axis=1)
+        _least_square(profiles @ whitening, centres)
         for whitening, centres in zip(novelty.whitenings, novelty.centres, strict=True)
     ]
     low, high = novelty.trait_limits[:1], novelty.trait_limits[1:]
     beyond = (xp.abs(2 * traits - low - high) / (high - low)).max(axis=1)
     distance = xp.sqrt(xp.stack(nearest).min(axis=0))
     return xp.maximum(distance, xp.where(beyond > THRESHOLD, beyond, 0))
+
+
+def _least_square(points: Float[Any, "batch features"], centres: Points) -> Float[Any, "batch"]:
+    """The squared distance to the nearest centre, as |p|² - 2 p·c + |c|².
+
+    With many classes, the differences themselves would take longer than a small network.
+    """
+    xp = points.__array_namespace__()
+    middle = centres.mean(axis=0, keepdims=True)  # measured from here, the terms round little
+    points, centres = points - middle, centres - middle
+    rest = (xp.square(centres).sum(axis=1)[None] - 2 * points @ centres.T).min(axis=1)
+    return xp.maximum(xp.square(points).sum(axis=1) + rest, 0)
 
 
 def picture_traits(images: UInt8[Any, "batch size size 3"]) -> Float[Any, "batch 2"]:
