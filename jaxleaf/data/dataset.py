@@ -17,7 +17,7 @@ from jaxleaf.core.cache import cache_folder
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.progress import say
 from jaxleaf.photos.names import class_key, natural_order
-from jaxleaf.photos.records import LeftOut, Photo
+from jaxleaf.photos.records import LabelledPhoto, LeftOut, Photo
 from tfds_builders import BUILDERS, LeafBuilder, OwnPhotos, sample
 from tfds_builders.decoding import THUMBNAIL_SIZE
 from tfds_builders.storage import PixelReader
@@ -125,6 +125,25 @@ def join_datasets(parts: Sequence[Dataset]) -> Dataset:
         origins=np.repeat(np.arange(len(parts)), [len(part.photos) for part in parts]),
         _pixels=tuple(part._pixels[0] for part in parts),
         _records=np.concatenate([part._records for part in parts]),
+    )
+
+
+def as_listed(dataset: Dataset, listed: Sequence[LabelledPhoto]) -> Dataset | None:
+    """The listed photos alone, with the list's groups and splits; None if the dataset lacks one."""
+    rows = {(row.path, row.label): row for row in listed}
+    kept = {
+        i: rows[key] for i, p in enumerate(dataset.photos) if (key := (p.path, p.label)) in rows
+    }
+    if len(kept) < len(rows):
+        return None
+    indices = np.array([*kept])
+    return replace(
+        dataset,
+        photos=tuple(replace(dataset.photos[index], **vars(row)) for index, row in kept.items()),
+        unreadable=(),
+        labels=dataset.labels[indices],
+        origins=dataset.origins[indices],
+        _records=dataset._records[indices],
     )
 
 

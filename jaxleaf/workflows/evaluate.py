@@ -14,7 +14,7 @@ from jaxleaf.core import runs
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import read_json
 from jaxleaf.data.batches import Indices
-from jaxleaf.data.dataset import Dataset, join_datasets, open_dataset
+from jaxleaf.data.dataset import Dataset, as_listed, join_datasets, open_dataset
 from jaxleaf.data.dealing import deal
 from jaxleaf.data.groups import group_by_leaf
 from jaxleaf.data.kinship import find_kin, given_sides
@@ -23,6 +23,7 @@ from jaxleaf.inference.model import Model
 from jaxleaf.inference.storage import Seen, find_model, load, load_seen
 from jaxleaf.photos.names import class_key
 from jaxleaf.photos.records import LeftOut
+from jaxleaf.photos.tables import list_table
 from jaxleaf.reports.summary import describe
 from jaxleaf.workflows import scoring
 from jaxleaf.workflows.lineage import note_photos, weights_digest, were_seen
@@ -163,13 +164,14 @@ def _own_split(run: Path, image_size: int) -> Dataset:
         raise UserError(
             "This model is not in its run folder. Name the photos to score with --data."
         )
-    with contextlib.suppress(UserError):
-        return open_dataset(run / runs.SPLIT, image_size)
-    # A zip's or a builder's photos lie in the cache, and opening the source puts them back.
+    # The sources' pixels are in the cache already. So are a zip's or a builder's photos, and
+    # opening the source puts them back if the cache was emptied.
     sources = read_json(run / runs.CONFIG)["data"]["sources"]
     with contextlib.suppress(UserError):
-        for source in sources:
-            open_dataset(source, image_size)
+        whole = join_datasets([open_dataset(source, image_size) for source in sources])
+        if dataset := as_listed(whole, list_table(run / runs.SPLIT).photos):
+            return dataset
+    with contextlib.suppress(UserError):
         return open_dataset(run / runs.SPLIT, image_size)
     place = " and ".join(sources)
     raise UserError(f"The run's photos are no longer at {place}. Give their place with --data.")

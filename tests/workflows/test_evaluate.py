@@ -28,6 +28,22 @@ def test_by_default_it_repeats_the_runs_own_score(run, tmp_path):
     assert read_rows(tmp_path / "predictions.csv") == read_rows(run.path / "predictions.csv")
 
 
+def test_the_runs_own_photos_are_read_again_only_if_its_source_is_gone(photos, tmp_path):
+    table = tmp_path / "labels.csv"
+    write_csv(table, ("path", "label"), ((p, p.parent.name) for p in sorted(photos.glob("*/*"))))
+    run = jaxleaf.train("dacnn", table, tmp_path / "run", **TINY)
+    prepared = set(cache_folder("datasets").glob("*/*"))
+    assert jaxleaf.evaluate(run).metrics["test"] == run.metrics["test"]
+    assert set(cache_folder("datasets").glob("*/*")) == prepared
+
+    first, *_ = read_rows(run.path / "predictions.csv")
+    lines = table.read_text("utf-8").splitlines(keepends=True)
+    table.write_text("".join(line for line in lines if first["path"] not in line), "utf-8")
+    assert jaxleaf.evaluate(run).metrics["test"] == run.metrics["test"]
+    table.unlink()
+    assert jaxleaf.evaluate(run).metrics["test"] == run.metrics["test"]
+
+
 def test_a_missing_class_shifts_nothing_and_an_unknown_one_is_reported(run, tmp_path):
     photos = write_photos(tmp_path, {"0": (9, 9, 9), "10": COLOURS["10"]}, each=5, seed=1)
     result = jaxleaf.evaluate(run, photos)
