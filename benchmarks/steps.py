@@ -25,7 +25,7 @@ import optax
 from ml_collections import ConfigDict
 
 from jaxleaf.core.config import load_config, network_options
-from jaxleaf.models.compilation import plain_forms
+from jaxleaf.models.compilation import forms_for
 from jaxleaf.models.network import Network, Variables
 from jaxleaf.models.registry import build_network
 from jaxleaf.training.devices import Devices
@@ -55,7 +55,7 @@ def flax_timer(config: ConfigDict) -> Timer:
 
     def loss_of(params: Any, variables: Variables, pixels: jax.Array, key: jax.Array) -> Any:
         images = (pixels / 127.5 - 1).astype(config.precision)
-        with plain_forms():
+        with forms_for("plain"):
             outputs, changed = network.apply(
                 {**variables, "params": params}, images, True, rngs=key, mutable="batch_stats"
             )

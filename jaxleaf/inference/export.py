@@ -27,7 +27,7 @@ from jaxleaf.inference.exported import (
 from jaxleaf.inference.graph import BATCH, Graph, Tensor
 from jaxleaf.inference.lowering import lower
 from jaxleaf.inference.model import Model, read
-from jaxleaf.models.compilation import plain_forms
+from jaxleaf.models.compilation import forms_for
 from jaxleaf.models.layers import BatchNorm, Conv
 from jaxleaf.photos.preprocess import preprocess
 
@@ -50,7 +50,7 @@ def to_onnx(model: Model) -> bytes:
         raise UserError("One ONNX file holds 2 GB of weights at most. Choose a smaller network.")
 
     def scores(images: UInt8[Array, "batch size size 3"]) -> Scores:
-        with plain_forms():
+        with forms_for("plain"):
             return model.scores_of(read(model.network, model.variables, images, _as_in_flax))
 
     graph, classes = Graph(INPUT), len(model.classes)

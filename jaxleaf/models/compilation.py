@@ -12,22 +12,22 @@ from jax.experimental.compilation_cache import compilation_cache
 from jaxleaf.core.cache import cache_folder
 from jaxleaf.core.errors import UserError
 
-_plain = contextvars.ContextVar("plain", default=False)
+_chosen = contextvars.ContextVar("forms", default="")
 
 
-def cpu_forms() -> bool:
-    """Whether layers should take the forms that XLA runs fastest on a CPU."""
-    return jax.default_backend() == "cpu" and not _plain.get()
+def forms() -> str:
+    """The platform whose quickest forms the layers take. All but "cpu" and "gpu" get plain ones."""
+    return _chosen.get() or jax.default_backend()
 
 
 @contextlib.contextmanager
-def plain_forms() -> Iterator[None]:
-    """What is traced in here has plain convolutions and pools, whatever the device."""
-    token = _plain.set(True)
+def forms_for(platform: str) -> Iterator[None]:
+    """What is traced in here takes these forms, such as "plain", whatever the device."""
+    token = _chosen.set(platform)
     try:
         yield
     finally:
-        _plain.reset(token)
+        _chosen.reset(token)
 
 
 def cpu_effort(level: int) -> dict[str, int] | None:

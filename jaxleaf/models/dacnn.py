@@ -6,9 +6,9 @@ from typing import Any
 
 from flax import linen as nn
 
-from jaxleaf.models.kernels import max_pool
 from jaxleaf.models.layers import Conv, DABranch, LocalResponseNorm
 from jaxleaf.models.network import Embedding, FeatureMap, Images, Logits, Network
+from jaxleaf.models.pools import max_pool
 
 # The paper's LRN, and controls for it. With k = 2 it starts as almost the constant 2^-0.75, so
 # "constant" keeps that scale without the competition between channels, and "k1" the reverse.

@@ -6,9 +6,9 @@ import functools
 import jax.numpy as jnp
 from flax import linen as nn
 
-from jaxleaf.models.kernels import average_pool, max_pool
 from jaxleaf.models.layers import BatchNorm, Conv, ConvNormRelu, ResidualBlock
 from jaxleaf.models.network import Embedding, FeatureMap, Images, Logits, Network
+from jaxleaf.models.pools import average_pool, max_pool
 
 FEEDBACK_PASSES = 3
 

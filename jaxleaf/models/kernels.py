@@ -1,17 +1,17 @@
-"""Convolution and pooling, in the forms that XLA runs fastest.
+"""Convolution, in the forms that XLA runs fastest.
 
-On a CPU, XLA's convolution is near its peak for wide layers but 5 to 15 times slower for a photo's
-three channels and for maps of a few pixels. Those cases are written here as matrix products. They
-compute the same function, from ordinary operations, so every JAX transformation still applies.
+XLA's own is near its peak for wide layers, but several times slower for narrow ones and, on a CPU,
+for maps of a few pixels. The forms here compute the same function from ordinary operations, so
+every JAX transformation still applies.
 """
 
 import jax
 import jax.numpy as jnp
-from flax import linen as nn
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxleaf.models.compilation import cpu_forms
+from jaxleaf.models.compilation import forms
 
 Maps = Float[Array, "batch _rows _columns _channels"]
 Kernel = Float[Array, "_height _width _inputs _outputs"]
@@ -24,7 +24,7 @@ _STRIP = 8  # output columns that one row of the product covers, when channels a
 def convolve(x: Maps, kernel: Kernel, stride: int = 1, padding: str = "SAME") -> Maps:
     """Equals `lax.conv_general_dilated` on NHWC maps and an HWIO kernel."""
     _, rows, columns, channels = x.shape
-    if cpu_forms():
+    if forms() == "cpu":
         if kernel.shape[:2] == (1, 1):
             return x[:, ::stride, ::stride] @ kernel[0, 0]
         if kernel.shape[:2] == (stride, stride) and rows % stride == columns % stride == 0:
@@ -39,6 +39,10 @@ def convolve(x: Maps, kernel: Kernel, stride: int = 1, padding: str = "SAME") ->
         usual = kernel.shape[:2] == (3, 3) and padding == "SAME" and stride == 1
         if usual and channels <= _FEW_CHANNELS and columns % _STRIP == 0:
             return _strip_product(x, kernel)
+    if forms() == "gpu" and padding == "SAME":
+        fold = _fold_for(kernel, stride)
+        if fold > 1 and columns % (fold * stride) == 0:
+            return _folded(x, kernel, stride, fold)
     return plain_convolve(x, kernel, stride, padding)
 
 
@@ -47,6 +51,35 @@ def plain_convolve(x: Maps, kernel: Kernel, stride: int = 1, padding: str = "SAM
     return lax.conv_general_dilated(
         x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
+
+
+def _fold_for(kernel: Kernel, stride: int) -> int:
+    """Returns the power of two, up to 8, that brings the narrower side near 64 channels."""
+    inputs, outputs = kernel.shape[2:]
+    narrowest = min(inputs * stride, outputs)
+    return next((n for n in (1, 2, 4) if n * narrowest > 32), 8)
+
+
+def _folded(x: Maps, kernel: Kernel, stride: int, fold: int) -> Maps:
+    """A padded convolution that takes `fold` columns of its result as one, with more channels.
+
+    That moves no memory. The wider kernel is mostly zeros, which cost less than a GPU's idle units.
+    """
+    batch, rows, columns, _ = x.shape
+    edges, (left, _) = lax.padtype_to_pads((rows, columns), kernel.shape[:2], [stride] * 2, "SAME")
+    span = fold * stride
+    read = np.add.outer(stride * np.arange(fold), np.arange(kernel.shape[1])) - left
+    first, last = int(read.min()) // span, int(read.max()) // span
+    meets = np.equal.outer(np.arange(first * span, (last + 1) * span), read)
+    band = jnp.where(meets[None, :, None, ..., None], kernel.swapaxes(1, 2)[:, None, :, None], 0)
+    y = lax.conv_general_dilated(
+        x.reshape(batch, rows, columns // span, -1),
+        band.sum(4).reshape(len(kernel), last - first + 1, -1, fold * kernel.shape[3]),
+        (stride, 1),
+        [edges, (-first, last)],
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+    )
+    return y.reshape(batch, y.shape[1], -1, kernel.shape[3])
 
 
 def _patch_product(x: Maps, kernel: Kernel, stride: int, padding: str) -> Maps:
@@ -94,61 +127,8 @@ _strip_product.defjvps(
 )
 
 
-def max_pool(x: Maps) -> Maps:
-    """The maximum of each 2×2 window. An odd last row or column is dropped."""
-    if not cpu_forms():
-        return nn.max_pool(x, (2, 2), strides=(2, 2))
-    # Not by indexing, whose gradient is a sum of padded maps: five times as slow on jax 0.12.
-    rows = _first_largest(*jnp.unstack(_windows(x, 2), axis=4))
-    return _first_largest(*jnp.unstack(rows, axis=2))
-
-
-def overlapping_max_pool(x: Maps) -> Maps:
-    """The maximum of each 3×3 window, at a stride of 2 and without padding."""
-    if not cpu_forms():
-        return nn.max_pool(x, (3, 3), strides=(2, 2))
-    for axis in (2, 1):
-        a, b, c = (lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3))
-        x = _first_largest(_first_largest(a, b), c)
-    return x
-
-
-def _first_largest(a: Float[Array, "*shape"], b: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    # On a tie the first takes the whole gradient, as in `nn.max_pool`. A NaN stays a NaN.
-    return jnp.where((a >= b) | jnp.isnan(a), a, b)
-
-
-@jax.custom_jvp
-def global_max(x: Maps) -> Float[Array, "batch _channels"]:
-    """Each channel's largest value. The places that hold it share its gradient."""
-    return x.max(axis=(1, 2))
-
-
-@global_max.defjvp
-def _global_max_jvp(primals: tuple[Maps], tangents: tuple[Maps]) -> tuple[Array, Array]:
-    # XLA may compute `x` twice and round it differently. JAX's own rule would then find no place
-    # that equals the maximum, and divide by zero.
-    (x,), (x_dot,) = primals, tangents
-    largest = global_max(x)
-    places = (x >= (largest - 1e-5 * jnp.abs(largest))[:, None, None]).astype(x.dtype)
-    return largest, (places * x_dot).sum(axis=(1, 2)) / jnp.maximum(places.sum(axis=(1, 2)), 1)
-
-
-def average_pool(x: Maps, size: int) -> Maps:
-    """The mean of each `size`×`size` window. Rows and columns left over are dropped."""
-    if not cpu_forms():
-        return nn.avg_pool(x, (size, size), (size, size))
-    return _windows(x, size).mean(axis=2).mean(axis=3)
-
-
 def patches(x: Maps, size: int) -> Maps:
     """Lays each `size`×`size` window along the channels, row by row."""
     batch, rows, columns, channels = x.shape
     lines = x.reshape(batch, rows // size, size, columns // size, size * channels)
     return lines.swapaxes(2, 3).reshape(batch, rows // size, columns // size, -1)
-
-
-def _windows(x: Maps, size: int) -> Float[Array, "batch _rows size _columns size _channels"]:
-    batch, rows, columns, channels = x.shape
-    rows, columns = rows // size, columns // size
-    return x[:, : rows * size, : columns * size].reshape(batch, rows, size, columns, size, channels)

@@ -1,5 +1,6 @@
 """The layers that the networks are made of. Each computes in the type of its input."""
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -9,8 +10,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxleaf.data.keys import example_keys
-from jaxleaf.models.compilation import cpu_forms
-from jaxleaf.models.kernels import Maps, convolve, global_max
+from jaxleaf.models.compilation import forms
+from jaxleaf.models.kernels import Maps, convolve
+from jaxleaf.models.pools import global_max
 
 
 class Conv(nn.Module):
@@ -67,18 +69,19 @@ class BatchNorm(nn.Module):
         return y.astype(x.dtype).reshape(x.shape)
 
 
-# Sums over a few channels leave a CPU's vector units idle. Seen as lines of columns × channels, a
-# map's sums, and those of its gradients, are long.
+# Sums over a few channels leave a CPU's vector units idle. Seen as lines of several pixels, a
+# map's sums, and those of its gradients, are long enough.
 def _as_lines(x: Maps) -> Float[Array, "_lines _length"]:
     return x.reshape(-1, _line_length(x) * x.shape[3])
 
 
 def _along_line(per_channel: Float[Array, "_channels"], x: Maps) -> Float[Array, "1 _length"]:
-    return jnp.tile(per_channel, (1, _line_length(x)))
+    # XLA would fuse a `tile` into the loop over the map, which could then not be vectorised.
+    return jnp.concatenate([per_channel] * _line_length(x))[None]
 
 
 def _line_length(x: Maps) -> int:
-    return x.shape[2] if cpu_forms() else 1
+    return math.gcd(x.shape[2], max(64 // x.shape[3], 1)) if forms() == "cpu" else 1
 
 
 class Dropout(nn.Module):

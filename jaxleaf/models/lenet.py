@@ -3,9 +3,9 @@ three convolutions, two pools and three dense layers that the DACNN paper counts
 
 from flax import linen as nn
 
-from jaxleaf.models.kernels import average_pool
 from jaxleaf.models.layers import Conv
 from jaxleaf.models.network import Embedding, FeatureMap, Images, Logits, Network
+from jaxleaf.models.pools import average_pool
 
 
 class LeNet5(Network):

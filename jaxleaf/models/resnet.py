@@ -4,9 +4,9 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from jaxleaf.models.backbone import Backbone, Maps, normalise, standardise
-from jaxleaf.models.kernels import overlapping_max_pool
 from jaxleaf.models.layers import BatchNorm, Conv
 from jaxleaf.models.network import FeatureMap, Images
+from jaxleaf.models.pools import overlapping_max_pool
 
 
 class ResNet(Backbone, kw_only=True):

@@ -114,8 +114,9 @@ class Devices:
             mapped = jax.shard_map(
                 function, mesh=self.mesh, in_specs=specs, out_specs=P(), check_vma=False
             )
-            # Level 1 compiles in two thirds of the time, and a CPU's products are a library's.
-            options = cpu_effort(1)
+            # Libraries do the products as fast as what XLA would take long to compile for them.
+            on_gpu = self.first.platform == "gpu"
+            options = {"xla_gpu_enable_triton_gemm": False} if on_gpu else cpu_effort(1)
             return jax.jit(mapped, donate_argnums=donated, compiler_options=options)
 
         pmapped = jax.pmap(

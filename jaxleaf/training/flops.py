@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 from jaxtyping import Array
 
-from jaxleaf.models.compilation import plain_forms
+from jaxleaf.models.compilation import forms_for
 from jaxleaf.models.network import Network, Variables
 
 
@@ -22,7 +22,7 @@ def training_flops(network: Network, image_size: int) -> int:
     variables = jax.eval_shape(network.init, jax.random.key(0), images)
 
     def loss(params: Any, variables: Variables, images: Array) -> Array:
-        with plain_forms():
+        with forms_for("plain"):
             outputs: Any = network.apply({**variables, "params": params}, images)
         return outputs.logits.sum()
 

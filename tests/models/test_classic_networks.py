@@ -4,7 +4,8 @@ import pytest
 from flax import linen as nn
 
 from jaxleaf.models.alexnet import TwoGroups
-from jaxleaf.models.kernels import convolve, overlapping_max_pool, plain_convolve
+from jaxleaf.models.kernels import convolve, plain_convolve
+from jaxleaf.models.pools import overlapping_max_pool
 from jaxleaf.models.registry import NETWORKS
 
 RNG = np.random.default_rng(0)

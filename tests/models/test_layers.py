@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
-from jaxleaf.models import kernels, layers
+from jaxleaf.models import kernels, layers, pools
+from jaxleaf.models.compilation import forms_for
 from jaxleaf.models.horesnet import FeedbackBlock
 
 
@@ -112,6 +113,12 @@ def value_and_gradients(function, *arguments):
     return both(*arguments)
 
 
+@pytest.fixture(params=["cpu", "gpu"])
+def forms(request):
+    with forms_for(request.param):
+        yield
+
+
 @pytest.mark.parametrize(
     ("shape", "size", "stride"),
     [
@@ -121,9 +128,12 @@ def value_and_gradients(function, *arguments):
         ((5, 5, 6), 1, 2),
         ((9, 9, 3), 3, 1),
         ((8, 12, 3), 4, 4),
+        ((7, 32, 8), 3, 2),
+        ((6, 16, 16), 1, 1),
+        ((12, 32, 3), 11, 4),
     ],
 )
-def test_every_form_of_convolution_equals_xlas(shape, size, stride):
+def test_every_form_of_convolution_equals_xlas(forms, shape, size, stride):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2, *shape)).astype(np.float32)
     kernel = rng.normal(size=(size, size, shape[-1], 5)).astype(np.float32)
@@ -132,24 +142,29 @@ def test_every_form_of_convolution_equals_xlas(shape, size, stride):
     chex.assert_trees_all_close(ours, plain, atol=1e-4)
 
 
-def test_forward_mode_differentiation_works_through_the_fast_convolution():
-    x, kernel = jnp.arange(48.0).reshape(1, 2, 8, 3), jnp.ones((3, 3, 3, 2))
-    ours, plain = (
-        jax.jit(jax.jacfwd(function, (0, 1)))(x, kernel)
-        for function in (kernels.convolve, kernels.plain_convolve)
-    )
-    chex.assert_trees_all_close(ours, plain)
+def test_second_derivatives_work_through_the_fast_forms(forms):
+    x, kernel = jnp.sin(jnp.arange(72.0)).reshape(1, 3, 8, 3), jnp.ones((3, 3, 3, 2))
+
+    def hessian():
+        def loss(x, kernel):
+            return jnp.square(pools.max_pool(kernels.convolve(x, kernel))).sum()
+
+        return jax.jit(jax.hessian(loss, (0, 1)))(x, kernel)
+
+    with forms_for("plain"):
+        plain = hessian()
+    chex.assert_trees_all_close(hessian(), plain, atol=1e-4)
 
 
 @pytest.mark.parametrize(
     ("ours", "plain"),
     [
-        (kernels.max_pool, lambda x: nn.max_pool(x, (2, 2), (2, 2))),
-        (kernels.global_max, lambda x: x.max(axis=(1, 2))),
-        (lambda x: kernels.average_pool(x, 3), lambda x: nn.avg_pool(x, (3, 3), (3, 3))),
+        (pools.max_pool, lambda x: nn.max_pool(x, (2, 2), (2, 2))),
+        (pools.global_max, lambda x: x.max(axis=(1, 2))),
+        (lambda x: pools.average_pool(x, 3), lambda x: nn.avg_pool(x, (3, 3), (3, 3))),
     ],
 )
-def test_pooling_equals_flaxs_with_ties_and_odd_sizes(ours, plain):
+def test_pooling_equals_flaxs_with_ties_and_odd_sizes(forms, ours, plain):
     x = np.random.default_rng(0).integers(3, size=(2, 7, 9, 4)).astype(np.float32)
     chex.assert_trees_all_close(
         value_and_gradients(ours, x), value_and_gradients(plain, x), atol=1e-6

@@ -23,14 +23,14 @@ def test_a_step_on_the_gpu_has_the_cpus_loss(name):
     losses = []
     for platform in ("cpu", "gpu"):
         trainer = Trainer(config, np.array([9, 9, 9]), Devices.of(jax.devices(platform)[:1]))
-        losses.append(trainer.steps(trainer.initial_state(), np.int32(1), images, labels)[1][0])
+        losses.append(trainer.steps(trainer.initial_state(), np.int32(1), images, labels)[1].mean())
     assert float(losses[1]) == pytest.approx(float(losses[0]), rel=5e-3)
 
 
 def test_the_defaults_keep_the_data_on_the_gpu_and_take_several_steps_in_a_call():
     devices = Devices.for_batch(32)
     trainer = Trainer(load_config("hores"), np.array([999, 999]), devices)
-    assert choose_feed("auto", 10_000, 64, devices) is resident_feed
+    assert choose_feed("auto", 10_000 * 64**2 * 3, devices) is resident_feed
     assert trainer.schedule.steps_per_dispatch > 1
     recent = float(devices.first.compute_capability) >= 8
     assert trainer.dtype == (jnp.bfloat16 if recent else jnp.float32)

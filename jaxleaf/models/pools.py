@@ -1,0 +1,84 @@
+"""Pooling, with Flax's values and gradients, in the forms that XLA runs fastest."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxleaf.models.compilation import forms
+from jaxleaf.models.kernels import Maps
+
+
+def max_pool(x: Maps) -> Maps:
+    """The maximum of each 2×2 window. An odd last row or column is dropped."""
+    if forms() == "gpu":
+        return _noted_max_pool(x)
+    if forms() != "cpu":
+        return nn.max_pool(x, (2, 2), strides=(2, 2))
+    # Not by indexing, whose gradient is a sum of padded maps: five times as slow on jax 0.12.
+    rows = _first_largest(*jnp.unstack(_windows(x, 2), axis=4))
+    return _first_largest(*jnp.unstack(rows, axis=2))
+
+
+@jax.custom_jvp
+def _noted_max_pool(x: Maps) -> Maps:
+    """Keeps a byte for the place of each maximum, so the gradient need not read the map again."""
+    return _windows(x, 2).max(axis=(2, 4))
+
+
+@_noted_max_pool.defjvp
+def _noted_max_pool_jvp(primals: tuple[Maps], tangents: tuple[Maps]) -> tuple[Maps, Maps]:
+    windows, changes = _windows(*primals, 2), _windows(*tangents, 2)
+    a, b, c, d = (windows[:, :, i, :, j] for i in (0, 1) for j in (0, 1))
+    largest, places = jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d)), np.arange(4, dtype=np.int8)
+    place = jnp.where(c == largest, places[2], places[3])
+    place = jnp.where(a == largest, places[0], jnp.where(b == largest, places[1], place))
+    largest, place = lax.optimization_barrier((largest, place))
+    chosen = place[:, :, None, :, None] == places.reshape(1, 1, 2, 1, 2, 1)
+    return largest, jnp.where(chosen, changes, 0).sum(axis=(2, 4))
+
+
+def overlapping_max_pool(x: Maps) -> Maps:
+    """The maximum of each 3×3 window, at a stride of 2 and without padding."""
+    if forms() != "cpu":
+        return nn.max_pool(x, (3, 3), strides=(2, 2))
+    for axis in (2, 1):
+        a, b, c = (lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3))
+        x = _first_largest(_first_largest(a, b), c)
+    return x
+
+
+def _first_largest(a: Float[Array, "*shape"], b: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    # On a tie the first takes the whole gradient, as in `nn.max_pool`. A NaN stays a NaN.
+    return jnp.where((a >= b) | jnp.isnan(a), a, b)
+
+
+@jax.custom_jvp
+def global_max(x: Maps) -> Float[Array, "batch _channels"]:
+    """Each channel's largest value. The places that hold it share its gradient."""
+    return x.max(axis=(1, 2))
+
+
+@global_max.defjvp
+def _global_max_jvp(primals: tuple[Maps], tangents: tuple[Maps]) -> tuple[Array, Array]:
+    # XLA may compute `x` twice and round it differently. JAX's own rule would then find no place
+    # that equals the maximum, and divide by zero.
+    (x,), (x_dot,) = primals, tangents
+    largest = global_max(x)
+    places = (x >= (largest - 1e-5 * jnp.abs(largest))[:, None, None]).astype(x.dtype)
+    return largest, (places * x_dot).sum(axis=(1, 2)) / jnp.maximum(places.sum(axis=(1, 2)), 1)
+
+
+def average_pool(x: Maps, size: int) -> Maps:
+    """The mean of each `size`×`size` window. Rows and columns left over are dropped."""
+    if forms() not in ("cpu", "gpu"):
+        return nn.avg_pool(x, (size, size), (size, size))
+    return _windows(x, size).mean(axis=2).mean(axis=3)
+
+
+def _windows(x: Maps, size: int) -> Float[Array, "batch _rows size _columns size _channels"]:
+    batch, rows, columns, channels = x.shape
+    rows, columns = rows // size, columns // size
+    return x[:, : rows * size, : columns * size].reshape(batch, rows, size, columns, size, channels)
