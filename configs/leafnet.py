@@ -29,6 +29,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.augment.flips = True
     config.augment.noise = 0.18
     config.augment.shift = 0.08
+    config.augment.shift_from = 12
     config.augment.lighting = 0.2
     config.augment.full_at = 50
 
@@ -36,9 +37,10 @@ def get_config(variant: str = "") -> ConfigDict:
         config.name = "leafnet-best"
         config.leafnet = {"patch": 4, "widths": (32, 64, 96), "depth": 2, "features": 256}
         config.leafnet.poses = True
-        config.image_size = 112
+        config.image_size = 160
         config.auto_epochs = 19
         config.auto_steps = 4800
         config.keep = "last"  # near 99%, the best of many validations is the luckiest
+        config.augment.noise = 0.07  # more costs a third of a point on clean photos
         config.augment.full_at = 110
     return config

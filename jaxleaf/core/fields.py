@@ -115,12 +115,13 @@ FIELDS = {
     ),
     "augment.flips": Field(False, "Mirror images and quarter turns."),
     "augment.shift": Field(0.0, "The largest shift, as a share of the side.", _between(0, 0.5)),
+    "augment.shift_from": Field(0, "A run of fewer epochs is not shifted.", _NOT_NEGATIVE),
     "augment.lighting": Field(
         0.0, "The largest change of brightness and contrast; half of it, of colour.", _between(0, 1)
     ),
     "augment.full_at": Field(
         0,
-        "A run of fewer epochs shifts and relights only that share of photos; under a fifth, none.",
+        "A run of fewer epochs relights only that share of photos; under a fifth, none.",
         _NOT_NEGATIVE,
     ),
     "augment.noise": Field(

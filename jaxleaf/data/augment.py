@@ -73,15 +73,13 @@ def _grain(size: int) -> Float[np.ndarray, "values"]:
 
 
 def for_length(settings: ConfigDict, epochs: float) -> tuple[ConfigDict, float]:
-    """Returns the settings of a run this long, and the share of photos to shift and relight.
+    """Returns the settings of a run this long, and the share of photos to relight.
 
-    A short run cannot learn its photos by heart, and would only be slowed by those two.
+    A short run cannot learn its photos by heart, and shifts and light would only slow it.
     """
-    if epochs >= settings.full_at:
-        return settings, 1.0
-    if epochs <= settings.full_at / 5:
-        return ConfigDict({**settings, "shift": 0.0, "lighting": 0.0}), 1.0
-    return settings, epochs / settings.full_at
+    unused = {"shift": epochs < settings.shift_from, "lighting": epochs <= settings.full_at / 5}
+    used = ConfigDict({**settings, **{name: 0.0 for name in unused if unused[name]}})
+    return used, epochs / max(epochs, settings.full_at)
 
 
 def augment(
@@ -93,14 +91,13 @@ def augment(
     """Applies a config's `augment` section to each image, under its own key. Gives [0, 1].
 
     Args:
-        share: of the images that are shifted and relit.
+        share: of the images that are relit.
     """
     batch, size = images.shape[:2]
     draws = jax.vmap(lambda key: jax.random.uniform(key, (14,)))(keys)  # each call compiles slowly
     of_shift, of_pose, of_paper, of_light, of_noise, of_share = jnp.split(
         draws, [2, 5, 6, 11, 13], 1
     )
-    of_shift, of_light = (jnp.where(of_share < share, x, 0.5) for x in (of_shift, of_light))
     if settings.flips or settings.shift:
         move = functools.partial(
             moved_places, size=size, flips=settings.flips, shift=settings.shift
@@ -112,6 +109,7 @@ def augment(
     if settings.dacnn:
         values = _paper_versions(keys, of_paper[:, 0], values.reshape(batch, size, size, 3))
     if settings.lighting:
+        of_light = jnp.where(of_share < share, of_light, 0.5)
         light = functools.partial(relight, size=size, strength=settings.lighting)
         values = _finished(jax.vmap(light)(of_light, values), draws)
     if settings.noise:

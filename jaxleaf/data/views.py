@@ -44,7 +44,7 @@ def plan_views(config: ConfigDict, train: Indices, validation: Indices) -> Views
     count = config.views * len(train) or min(automatic, _MOST_OF_A_PHOTO * len(train))
     if config.steps:
         count = min(count, config.steps * config.batch_size)
-    if not any(value for name, value in config.augment.items() if name != "full_at"):
+    if not any(config.augment[name] for name in {*config.augment} - {"full_at", "shift_from"}):
         count = 0
     order = np.random.default_rng(config.seed).permutation(train)
     return Views(np.union1d(train, validation), np.resize(order, count))

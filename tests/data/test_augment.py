@@ -59,10 +59,11 @@ def test_training_noise_is_like_that_of_a_noisy_photo_that_was_shrunk(grey):
     assert real.std() * 0.9 < imitated.std() < real.std() * 1.5
 
 
-def test_a_short_run_shifts_and_relights_only_a_share_of_its_photos():
-    settings = settings_with(shift=0.2, lighting=0.4, noise=0.1, full_at=40)
+def test_a_short_run_is_not_shifted_and_relights_only_a_share_of_its_photos():
+    settings = settings_with(shift=0.2, lighting=0.4, noise=0.1, shift_from=9, full_at=40)
     assert [for_length(settings, epochs)[1] for epochs in (10, 90)] == [0.25, 1]
+    assert for_length(settings, 9)[0] == settings
     shortest, _ = for_length(settings, 7)
     assert (shortest.shift, shortest.lighting, shortest.noise) == (0, 0, 0.1)
-    changed = (augmented(0.25, shift=0.2, lighting=0.4) != IMAGE).any((1, 2, 3))
+    changed = (augmented(0.25, lighting=0.4) != IMAGE).any((1, 2, 3))
     assert changed.mean() == pytest.approx(0.25, abs=0.1)
