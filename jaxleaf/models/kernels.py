@@ -26,9 +26,9 @@ def convolve(x: Maps, kernel: Kernel, stride: int = 1, padding: str = "SAME") ->
     _, rows, columns, channels = x.shape
     if forms() == "cpu":
         if kernel.shape[:2] == (1, 1):
-            return x[:, ::stride, ::stride] @ kernel[0, 0]
+            return _product(x[:, ::stride, ::stride], kernel)
         if kernel.shape[:2] == (stride, stride) and rows % stride == columns % stride == 0:
-            return patches(x, stride) @ kernel.reshape(-1, kernel.shape[-1])
+            return _product(patches(x, stride), kernel)
         if rows * columns <= _FEW_PIXELS:
             return _patch_product(x, kernel, stride, padding)
         if padding == "VALID" and stride == 1 and channels <= 32 <= rows:
@@ -51,6 +51,15 @@ def plain_convolve(x: Maps, kernel: Kernel, stride: int = 1, padding: str = "SAM
     return lax.conv_general_dilated(
         x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
+
+
+def _product(x: Maps, kernel: Kernel) -> Maps:
+    """Each pixel's channels times the flattened kernel.
+
+    Of two matrices, so that the kernel's gradient needs no transposed copy of a map.
+    """
+    y = x.reshape(-1, x.shape[-1]) @ kernel.reshape(x.shape[-1], -1)
+    return y.reshape(*x.shape[:-1], -1)
 
 
 def _fold_for(kernel: Kernel, stride: int) -> int:
@@ -97,7 +106,7 @@ def _patch_product(x: Maps, kernel: Kernel, stride: int, padding: str) -> Maps:
     neighbours = [
         x[:, i : i + rows : stride, j : j + columns : stride] for i in down for j in across
     ]
-    return jnp.concatenate(neighbours, -1) @ kernel.reshape(-1, kernel.shape[-1])
+    return _product(jnp.concatenate(neighbours, -1), kernel)
 
 
 @jax.custom_jvp
