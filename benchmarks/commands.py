@@ -2,9 +2,10 @@
 
     python -m benchmarks.commands FOLDER [--inputs few phone many] [--tasks audit train ...]
 
-The made-up photos stay in FOLDER, and need 4 GB. `phone` and `many` also run at a tenth of their
-number, to show how the time grows. Each task is a whole process. `audit` and `train` start with an
-empty cache, and the others have the cache that the tasks before them left. This needs Linux.
+The made-up photos stay in FOLDER, and need 2 GB; the caches need 6 GB more while it runs. `phone`
+and `many` also run at a tenth of their number, to show how the time grows. Each task is a whole
+process. `audit` and `train` start with an empty cache. The others have the cache and the files that
+the tasks before them left, so most need `train`. This needs Linux.
 """
 
 import argparse
