@@ -69,15 +69,19 @@ def novelty_scores(
 
 
 def _least_square(points: Float[Any, "batch features"], centres: Points) -> Float[Any, "batch"]:
-    """The squared distance to the nearest centre, as |p|² - 2 p·c + |c|².
+    """The squared distance to the nearest centre.
 
-    With many classes, the differences themselves would take longer than a small network.
+    With many classes, the differences from all would take longer than a small network. So
+    |c|² - 2 p·c chooses the centre. It rounds too much to give the distance itself.
     """
     xp = points.__array_namespace__()
-    middle = centres.mean(axis=0, keepdims=True)  # measured from here, the terms round little
+    middle = centres.mean(axis=0, keepdims=True)
     points, centres = points - middle, centres - middle
-    rest = (xp.square(centres).sum(axis=1)[None] - 2 * points @ centres.T).min(axis=1)
-    return xp.maximum(xp.square(points).sum(axis=1) + rest, 0)
+    costs = xp.square(centres).sum(axis=1)[None] - 2 * points @ centres.T
+    numbers = np.arange(len(centres), dtype=np.float32)[None]  # `export` has no rule for argmin
+    best = xp.where(costs == costs.min(axis=1, keepdims=True), numbers, 0).max(axis=1)
+    chosen = (best[:, None] == numbers).astype(centres.dtype) @ centres
+    return xp.square(points - chosen).sum(axis=1)
 
 
 def picture_traits(images: UInt8[Any, "batch size size 3"]) -> Float[Any, "batch 2"]:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxleaf.analysis.novelty import Sample, fit_novelty, novelty_scores, picture_traits
+from jaxleaf.analysis.novelty import Novelty, Sample, fit_novelty, novelty_scores, picture_traits
 
 FEATURES = 48
 SCALES = np.geomspace(1, 0.05, FEATURES)[None]
@@ -71,3 +71,13 @@ def test_blank_and_noise_are_unknown_wherever_the_network_puts_them():
 
     assert (score(*inputs) > 1).tolist() == [False, True, True]
     np.testing.assert_allclose(jax.jit(score)(*inputs), score(*inputs), rtol=1e-3)
+
+
+def test_a_small_distance_is_exact_though_the_classes_lie_far_apart():
+    rng = np.random.default_rng(0)
+    centres = np.resize(rng.normal(0, 100, (5, FEATURES)), (1, 7, FEATURES)).astype(np.float32)
+    points = centres[0] + rng.normal(0, 0.1, (7, FEATURES)).astype(np.float32)
+    limits = np.array([[-1, -1], [1, 1]], np.float32)
+    novelty = Novelty(np.eye(FEATURES, dtype=np.float32)[None], centres, limits)
+    expected = np.linalg.norm(points - centres[0], axis=1)
+    assert novelty_scores(novelty, points, np.zeros((7, 2))) == pytest.approx(expected, rel=1e-3)
