@@ -10,34 +10,36 @@ from jaxtyping import Array, Float
 from jaxleaf.models.compilation import forms
 from jaxleaf.models.kernels import Maps
 
+_TUNED = ("cpu", "gpu")
+
 
 def max_pool(x: Maps) -> Maps:
     """The maximum of each 2×2 window. An odd last row or column is dropped."""
-    if forms() == "gpu":
-        return _noted_max_pool(x)
-    if forms() != "cpu":
-        return nn.max_pool(x, (2, 2), strides=(2, 2))
-    # Not by indexing, whose gradient is a sum of padded maps: five times as slow on jax 0.12.
-    rows = _first_largest(*jnp.unstack(_windows(x, 2), axis=4))
-    return _first_largest(*jnp.unstack(rows, axis=2))
+    return _noted_max_pool(x) if forms() in _TUNED else nn.max_pool(x, (2, 2), strides=(2, 2))
 
 
 @jax.custom_jvp
 def _noted_max_pool(x: Maps) -> Maps:
     """Keeps a byte for the place of each maximum, so the gradient need not read the map again."""
-    return _windows(x, 2).max(axis=(2, 4))
+    a, b, c, d = _corners(x)
+    return jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d))
 
 
 @_noted_max_pool.defjvp
 def _noted_max_pool_jvp(primals: tuple[Maps], tangents: tuple[Maps]) -> tuple[Maps, Maps]:
-    windows, changes = _windows(*primals, 2), _windows(*tangents, 2)
-    a, b, c, d = (windows[:, :, i, :, j] for i in (0, 1) for j in (0, 1))
-    largest, places = jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d)), np.arange(4, dtype=np.int8)
-    place = jnp.where(c == largest, places[2], places[3])
-    place = jnp.where(a == largest, places[0], jnp.where(b == largest, places[1], place))
-    largest, place = lax.optimization_barrier((largest, place))
+    (x,), (x_dot,) = primals, tangents
+    (a, b, c, d), places = _corners(x), np.arange(4, dtype=np.int8)
+    # Not by equality with the maximum, for `global_max`'s reason. On a tie the first wins.
+    upper, lower = jnp.where(a >= b, *places[:2]), jnp.where(c >= d, *places[2:])
+    place = jnp.where(jnp.maximum(a, b) >= jnp.maximum(c, d), upper, lower)
+    largest, place = lax.optimization_barrier((_noted_max_pool(x), place))
     chosen = place[:, :, None, :, None] == places.reshape(1, 1, 2, 1, 2, 1)
-    return largest, jnp.where(chosen, changes, 0).sum(axis=(2, 4))
+    return largest, jnp.where(chosen, _windows(x_dot, 2), 0).sum(axis=(2, 4))
+
+
+def _corners(x: Maps) -> list[Maps]:
+    windows = _windows(x, 2)
+    return [windows[:, :, i, :, j] for i in (0, 1) for j in (0, 1)]
 
 
 def overlapping_max_pool(x: Maps) -> Maps:
@@ -50,7 +52,7 @@ def overlapping_max_pool(x: Maps) -> Maps:
     return x
 
 
-def _first_largest(a: Float[Array, "*shape"], b: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+def _first_largest(a: Maps, b: Maps) -> Maps:
     # On a tie the first takes the whole gradient, as in `nn.max_pool`. A NaN stays a NaN.
     return jnp.where((a >= b) | jnp.isnan(a), a, b)
 
@@ -73,7 +75,7 @@ def _global_max_jvp(primals: tuple[Maps], tangents: tuple[Maps]) -> tuple[Array,
 
 def average_pool(x: Maps, size: int) -> Maps:
     """The mean of each `size`×`size` window. Rows and columns left over are dropped."""
-    if forms() not in ("cpu", "gpu"):
+    if forms() not in _TUNED:
         return nn.avg_pool(x, (size, size), (size, size))
     return _windows(x, size).mean(axis=2).mean(axis=3)
 

@@ -15,7 +15,7 @@ from jaxleaf.models.network import Network, Variables
 def training_flops(network: Network, image_size: int) -> int:
     """Returns twice the multiply-adds of one image's convolutions and products, forward and back.
 
-    XLA's own count would include the zeros that the CPU's kernels multiply, and would take the
+    XLA's own count would include the zeros that the quicker forms multiply, and would take the
     steps of a call for one.
     """
     images = jax.ShapeDtypeStruct((1, image_size, image_size, 3), jnp.float32)
