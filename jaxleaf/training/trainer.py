@@ -98,8 +98,10 @@ class Trainer:
         batch_size = self.config.batch_size
         calls = math.ceil(count / batch_size)
         indices = np.arange(calls * batch_size).reshape(calls, 1, batch_size) % count
-        logits = [self._logits(variables, images) for images, _ in feed(indices.__getitem__, calls)]
-        return np.concatenate(jax.device_get(logits))[:count]
+        batches = feed(indices.__getitem__, calls)
+        # One call at a time: with dozens queued, CPU devices can deadlock in `all_gather`.
+        logits = [jax.device_get(self._logits(variables, images)) for images, _ in batches]
+        return np.concatenate(logits)[:count]
 
     def _logits_of_share(
         self, variables: Variables, images: Shaped[Array, "1 share *example"]
