@@ -12,13 +12,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from jaxtyping import UInt8
 
-from jaxleaf.core.cores import usable_cores
+from jaxleaf.core.cores import decoding_threads
 from jaxleaf.photos.preprocess import preprocess, resize
 from jaxleaf.photos.reader import REDUCED_SIDE, UnreadablePhotoError, decode_photo, explain
 from jaxleaf.photos.records import LabelledPhoto, LeftOut, Photo
 
 THUMBNAIL_SIZE = 64
-_MAX_THREADS = 8  # each may hold a photo at full size, and more would only wait for the GIL
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -59,7 +58,7 @@ def decode(listed: LabelledPhoto, root: str, size: int) -> Decoded | LeftOut:
 
 def map_on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `Executor.map`, but only a little ahead of its reader, and quick to interrupt."""
-    threads = min(usable_cores(), _MAX_THREADS)
+    threads = decoding_threads()
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Result]] = deque()
     try:

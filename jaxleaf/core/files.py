@@ -55,6 +55,14 @@ def _remove(path: Path) -> None:
             path.unlink()
 
 
+def require_writable(folder: Path, flag: str) -> None:
+    nearest = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+    )
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise UserError(f"{nearest} is not a folder that can be written to. Choose another {flag}.")
+
+
 def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 

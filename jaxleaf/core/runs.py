@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import filelock
 
 from jaxleaf.core.config import flatten
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.files import drafts_of, read_json
+from jaxleaf.core.files import drafts_of, read_json, require_writable
 
 PathLike = str | os.PathLike[str]
 
@@ -27,7 +26,7 @@ REPORT = "report.html"
 LEFT_OUT = "left_out.csv"
 METRICS = "metrics.json"  # written after the model and the predictions, so it marks a finished run
 LOCK = ".lock"
-_WRITTEN_BY_TRAIN = {
+WRITTEN_BY_TRAIN = {
     CONFIG, SPLIT, MODEL, PREDICTIONS, MARKS, LEFT_OUT, METRICS, REPORT, "checkpoints",
 }  # fmt: skip
 
@@ -75,7 +74,7 @@ def claimed(folder: Path, flag: str = "--workdir") -> Iterator[None]:
     if (folder / METRICS).is_file() and not os.access(folder, os.W_OK):
         yield  # a finished run is only read
         return
-    _require_writable(folder, flag)
+    require_writable(folder, flag)
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / LOCK)
     try:
@@ -125,39 +124,3 @@ def is_run(folder: Path) -> bool:
 def is_onnx(path: PathLike) -> bool:
     path = Path(path).expanduser()
     return path.suffix.lower() == ".onnx" and not path.is_dir()
-
-
-def check_output(target: Path, opening: str, *others: str) -> None:
-    """Refuses, before any work, a file that cannot be written or that another command wrote.
-
-    Args:
-        target: the first file that the command writes.
-        opening: a regular expression for how that begins, by which an earlier result is known.
-        others: patterns for the names of the files that it then writes beside it.
-    """
-    beside = [path for pattern in others for path in target.parent.glob(pattern)]
-    target = target.resolve()
-    of_run = any(
-        p.name in _WRITTEN_BY_TRAIN and is_run(p.parent) for p in (target, *target.parents)
-    )
-    if of_run or (target.exists() and target.with_name(DESCRIPTION).is_file()):
-        raise UserError(f"{target} belongs to a trained run. Choose another --out.")
-    _require_writable(target.parent, "--out")
-    if target.is_file():
-        with target.open("rb") as file:
-            if re.match(opening.encode(), file.read(2**14)):
-                return
-    for path in (target, *beside):
-        if path.exists() and (not path.is_file() or path.stat().st_size):
-            raise UserError(
-                f"{path} is not an earlier result of this command, and could be lost. "
-                "Choose another --out, or move it away."
-            )
-
-
-def _require_writable(folder: Path, flag: str) -> None:
-    nearest = next(
-        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
-    )
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise UserError(f"{nearest} is not a folder that can be written to. Choose another {flag}.")

@@ -11,7 +11,7 @@ from jaxtyping import Int, Shaped
 if TYPE_CHECKING:
     from jaxleaf.data.dataset import Dataset
 
-Indices = Int[np.ndarray, "count"]
+Indices = Int[np.ndarray, "_count"]
 
 _CHUNK = 320
 

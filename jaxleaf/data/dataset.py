@@ -22,7 +22,7 @@ from tfds_builders import BUILDERS, LeafBuilder, OwnPhotos, sample
 from tfds_builders.decoding import THUMBNAIL_SIZE
 from tfds_builders.storage import PixelReader
 
-Indices = Sequence[int] | Int[np.ndarray, " k"]
+_Rows = Sequence[int] | Int[np.ndarray, " k"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +46,15 @@ class Dataset:
     def source(self) -> str:
         return " and ".join(self.sources)
 
-    def images(self, indices: Indices) -> UInt8[np.ndarray, "k size size 3"]:
+    def images(self, indices: _Rows) -> UInt8[np.ndarray, "k size size 3"]:
         """Returns `preprocess(photo, image_size)` of each photo. Any thread may call this."""
         return self._read("image", self.image_size, indices)
 
-    def thumbnails(self, indices: Indices) -> UInt8[np.ndarray, "k 64 64 3"]:
+    def thumbnails(self, indices: _Rows) -> UInt8[np.ndarray, "k 64 64 3"]:
         """Returns `preprocess(photo, 64)` of each photo, whatever the image size is."""
         return self._read("thumbnail", THUMBNAIL_SIZE, indices)
 
-    def _read(self, feature: str, size: int, indices: Indices) -> UInt8[np.ndarray, "k s s 3"]:
+    def _read(self, feature: str, size: int, indices: _Rows) -> UInt8[np.ndarray, "k s s 3"]:
         rows = np.asarray(indices, int)
         records, origins = self._records[rows], self.origins[rows]
         if len(self._pixels) == 1:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Int
 
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.plurals import counted
+from jaxleaf.data.batches import Indices
 from jaxleaf.data.dealing import deal
 from jaxleaf.data.groups import group_by_image, group_by_leaf
 from jaxleaf.data.kinship import given_sides
@@ -17,8 +17,6 @@ from jaxleaf.photos.records import SPLITS, LeftOut, Photo
 
 if TYPE_CHECKING:
     from jaxleaf.data.dataset import Dataset
-
-Indices = Int[np.ndarray, " _photos"]
 
 
 @dataclass(frozen=True)

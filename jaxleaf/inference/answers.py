@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import csv_text, json_text, replacing
-from jaxleaf.core.runs import check_output
+from jaxleaf.core.outputs import check_output
 
 COLUMNS = ("path", "label", "confidence", "status")
 HEADER = csv_text(COLUMNS, [])

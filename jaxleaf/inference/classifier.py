@@ -4,14 +4,14 @@ import abc
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, UInt8
 
 from jaxleaf.analysis.calibration import Calibration
 from jaxleaf.analysis.novelty import THRESHOLD
-from jaxleaf.core.cores import usable_cores
+from jaxleaf.core.cores import decoding_threads
 from jaxleaf.inference.answers import Prediction
 from jaxleaf.photos.finding import each_photo
 from jaxleaf.photos.preprocess import AnyPhoto, preprocess
@@ -22,7 +22,6 @@ _Read = np.ndarray | str  # a photo's pixels, or why there are none
 
 CHUNK = 256  # photos that are scored while as many more are decoded
 _PIXELS_IN_A_CHUNK = 2**22
-_MOST_THREADS = 8  # each may hold a photo at full size, and more would only wait for the GIL
 
 
 class Scores(NamedTuple):
@@ -37,6 +36,7 @@ class Classifier(abc.ABC):
     image_size: int
     calibration: Calibration
     drawn: bool
+    has_heatmaps: ClassVar[bool] = False  # they need gradients, which an ONNX file does not give
 
     @abc.abstractmethod
     def scores(self, images: Pixels) -> Scores:
@@ -53,7 +53,7 @@ class Classifier(abc.ABC):
     def batches(self, photos: AnyPhoto | Iterable[AnyPhoto]) -> Iterator[list[Prediction]]:
         """Yields the answers some at a time. Threads decode the next photos in the meantime."""
         size = min(max(_PIXELS_IN_A_CHUNK // self.image_size**2, 1), CHUNK)
-        pool = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
+        pool = ThreadPoolExecutor(decoding_threads())
         # Only paths go to the threads: a caller may close an image, or fill an array anew.
         started = (
             (x, pool.submit(self._read, x)) if isinstance(x, str) else ("", self._read(x))

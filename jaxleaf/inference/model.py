@@ -50,6 +50,8 @@ class Model(Classifier):
         drawn: whether it was trained on the drawn sample.
     """
 
+    has_heatmaps = True
+
     network_name: str
     options: dict[str, Any]
     classes: tuple[str, ...]

@@ -43,7 +43,6 @@ class _Photo:
 
 class Answerer:
     def __init__(self, classifier: Classifier) -> None:
-        self.has_heatmaps = hasattr(classifier, "network")  # an ONNX file has no gradient
         self._classifier = classifier
         self._places = asyncio.Semaphore(_AT_ONCE)
         self._waiting: collections.deque[_Photo] = collections.deque()
@@ -96,7 +95,7 @@ class Answerer:
         if photo.picture is None:
             return prediction, {}
         heatmap = None
-        if self.has_heatmaps:
+        if self._classifier.has_heatmaps:
             from jaxleaf.inference.heatmaps import heatmaps, overlay
 
             heat = heatmaps(cast(Any, self._classifier), photo.pixels[None])[0]

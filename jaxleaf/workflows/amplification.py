@@ -7,7 +7,8 @@ import jax
 from jaxleaf.analysis.branch_claims import judge
 from jaxleaf.analysis.branch_study import Plan, measure_all
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.runs import PathLike, check_output, is_run
+from jaxleaf.core.outputs import check_output
+from jaxleaf.core.runs import PathLike, is_run
 from jaxleaf.models.compilation import use_compilation_cache
 from jaxleaf.reports.amplification import Amplification, write_amplification
 

@@ -7,17 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxleaf.analysis.shortcuts import Shortcut, border_pixels, score_shortcut, size_features
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import write_json
-from jaxleaf.core.runs import check_output
-from jaxleaf.data.batches import Indices
+from jaxleaf.core.outputs import check_output
 from jaxleaf.data.dataset import Dataset, open_dataset
 from jaxleaf.data.kinship import find_kin, given_sides
 from jaxleaf.data.landmarks import SIDE
 from jaxleaf.data.sets import members
 from jaxleaf.data.splits import Split, split_dataset
 from jaxleaf.reports.audit import Audit, ClassCount, Entry, write_audit_page
+from jaxleaf.workflows.shortcuts import score_shortcuts
 
 
 def audit(
@@ -77,21 +76,3 @@ def _count_classes(dataset: Dataset, split: Split | None) -> tuple[ClassCount, .
     sides = [split.train, split.validation, split.test] if split else []
     counts = [count(dataset.labels), *(count(dataset.labels[side]) for side in sides)]
     return tuple(ClassCount(*row) for row in zip(dataset.classes, *counts, strict=True))
-
-
-def score_shortcuts(
-    dataset: Dataset, train: Indices, test: Indices, trees: int = 100
-) -> tuple[Shortcut, ...]:
-    """How well each clue, learned from `train`, tells the classes of `test`."""
-    used = np.concatenate([train, test])
-    batches = np.array_split(used, len(used) // 1024 + 1)
-    photos = [dataset.photos[index] for index in used]
-    clues = {
-        "border pixels": np.concatenate([border_pixels(dataset.thumbnails(b)) for b in batches]),
-        "image size": size_features(np.array([(p.width, p.height) for p in photos])),
-    }
-    fitted, scored = np.split(np.arange(len(used)), [len(train)])
-    return tuple(
-        score_shortcut(clue, features, dataset.labels[used], fitted, scored, trees)
-        for clue, features in clues.items()
-    )

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,9 @@ import numpy as np
 from jaxleaf.core import runs
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import read_json
+from jaxleaf.core.outputs import check_output
 from jaxleaf.data.batches import Indices
 from jaxleaf.data.dataset import Dataset, as_listed, join_datasets, open_dataset
-from jaxleaf.data.dealing import deal
 from jaxleaf.data.groups import group_by_leaf
 from jaxleaf.data.kinship import find_kin, given_sides
 from jaxleaf.inference.answers import COLUMNS, Prediction
@@ -28,9 +27,10 @@ from jaxleaf.reports.summary import describe
 from jaxleaf.workflows import scoring
 from jaxleaf.workflows.lineage import note_photos, weights_digest, were_seen
 from jaxleaf.workflows.marks import read_marks
-from jaxleaf.workflows.recipes import Sources, listed
 from jaxleaf.workflows.report import report_on_evaluation
 from jaxleaf.workflows.robustness import measure_robustness
+from jaxleaf.workflows.shortcuts import shortcuts_in_source
+from jaxleaf.workflows.sources import Sources, listed
 
 _REASONS = {
     "trained_on": "the model was trained on it, or on a copy",
@@ -42,7 +42,6 @@ _REASONS = {
 _CAVEAT = (
     "The score is honest only if no photo here is a crop, or another shot, of a training leaf."
 )
-_FEWEST_FOR_SHORTCUTS = 10  # photos on each side
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,7 +130,7 @@ def evaluate(
     metrics = {
         **scoring.score_marks(marks, classifier.classes),
         "calibration": classifier.calibration._asdict(),
-        "shortcuts": _shortcuts(dataset, indices, groups),
+        "shortcuts": shortcuts_in_source(dataset, indices, groups),
         **({"robustness": measure_robustness(classifier, marks)} if robustness else {}),
         "drawn": drawn,
         "leaky": leaky,
@@ -149,7 +148,7 @@ def evaluate(
 
 def _check_folder(folder: Path) -> None:
     others = runs.MARKS, runs.LEFT_OUT, runs.METRICS, runs.REPORT
-    runs.check_output(folder / runs.PREDICTIONS, ",".join([*COLUMNS, "truth\n"]), *others)
+    check_output(folder / runs.PREDICTIONS, ",".join([*COLUMNS, "truth\n"]), *others)
 
 
 def _default_folder(subject: dict[str, Any], robustness: bool) -> Path:
@@ -203,18 +202,3 @@ def _unfair(dataset: Dataset, seen: dict[str, Seen]) -> dict[int, str]:
     for excuse, known in found.items():
         excuses |= dict.fromkeys(np.flatnonzero(known).tolist(), excuse)
     return excuses
-
-
-def _shortcuts(dataset: Dataset, scored: Indices, groups: Sequence[str]) -> list[dict[str, Any]]:
-    """Learns the clues from the source's training side, or else from half of the scored groups."""
-    train, test = np.flatnonzero(np.array(given_sides(dataset.photos)) == "train"), scored
-    if np.isin(scored, train).any() or not len(train):
-        counts: dict[str, Counter[int]] = {}
-        for index, label in zip(scored, dataset.labels[scored].tolist(), strict=True):
-            counts.setdefault(groups[index], Counter())[label] += 1
-        halves = deal(counts, [1, 1], seed=0)
-        in_second = np.array([halves[groups[index]] for index in scored], bool)
-        train, test = scored[~in_second], scored[in_second]
-    if min(len(train), len(test)) < _FEWEST_FOR_SHORTCUTS:
-        return []
-    return scoring.find_shortcuts(dataset, train, test)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import write_bytes
+from jaxleaf.core.outputs import check_output
 from jaxleaf.core.progress import say
-from jaxleaf.core.runs import PathLike, check_output
+from jaxleaf.core.runs import PathLike
 from jaxleaf.inference.answers import DRAWN_WARNING
 from jaxleaf.inference.export import check_onnx, to_onnx
 from jaxleaf.inference.storage import load

@@ -62,7 +62,7 @@ def predict_in_batches(
     # A first walk, so that a mistake in the last argument shows before any answer.
     total = sum(1 for _ in each_photo(given))
     classifier = model if isinstance(model, Classifier) else load_either(model)
-    if heatmaps is not None and not hasattr(classifier, "network"):
+    if heatmaps is not None and not classifier.has_heatmaps:
         raise UserError(
             "Heatmaps need the network's gradients, which an ONNX file does not hold. Give the "
             "run folder as --model."

@@ -15,6 +15,7 @@ from jaxleaf.core import runs
 from jaxleaf.core.config import ConfigSource, load_config
 from jaxleaf.core.cores import usable_cores
 from jaxleaf.core.errors import UserError
+from jaxleaf.core.outputs import check_output
 from jaxleaf.models.backbone import Backbone
 from jaxleaf.models.registry import NETWORKS
 from jaxleaf.reports.scale import TABLE, Scaling, write_scaling
@@ -56,7 +57,7 @@ def scale(
     config = checked_config(config, None, fields)
     require_agreement(repr((config.to_dict(), trace)), "config or --trace")
     folder = Path("runs", f"scale-{config.name}") if out is None else Path(out).expanduser()
-    on_main_process(lambda: runs.check_output(folder / TABLE, "experiment,device,", "*.png"))
+    on_main_process(lambda: check_output(folder / TABLE, "experiment,device,", "*.png"))
 
     profile = folder / "trace" if trace else None
     study = (_on_virtual_devices if _needs_virtual_devices(config) else run_study)(config, profile)

@@ -1,6 +1,5 @@
 """Scoring a model on some of a dataset's photos, for `train` and `evaluate` alike."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,15 +17,12 @@ from jaxleaf.inference.answers import COLUMNS, Prediction
 from jaxleaf.inference.model import Model
 from jaxleaf.photos.names import class_key
 from jaxleaf.photos.records import LeftOut
-from jaxleaf.workflows.audit import score_shortcuts
 from jaxleaf.workflows.marks import Mark, group_numbers, write_marks
 
 DRAWN = "The sample's leaves are drawn, not photographed: this says nothing about real leaves."
 
 _MOST_NAMED = 5
 _STATUSES = ("ok", "unsure", "unknown")
-# A smaller forest than `audit`'s, since every run waits for it.
-_SHORTCUT_TREES, _SHORTCUT_PHOTOS = 30, 3000
 
 
 def mark_photos(
@@ -78,11 +74,6 @@ def score_marks(marks: Sequence[Mark], classes: Sequence[str]) -> dict[str, Any]
         if len(by_source) > 1
     }
     return {"test": test, "classes": list(classes), "sources": sources}
-
-
-def find_shortcuts(dataset: Dataset, train: Indices, test: Indices) -> list[dict[str, Any]]:
-    few = train[:: len(train) // _SHORTCUT_PHOTOS + 1]
-    return list(map(dataclasses.asdict, score_shortcuts(dataset, few, test, _SHORTCUT_TREES)))
 
 
 def write_scores(

@@ -34,15 +34,11 @@ from jaxleaf.workflows.lineage import (
     without_ancestors,
 )
 from jaxleaf.workflows.marks import fold_folders
-from jaxleaf.workflows.recipes import (
-    Sources,
-    checked_config,
-    describe_run,
-    open_sources,
-    sides_by_photo,
-    split_for,
-)
+from jaxleaf.workflows.provenance import describe_run
+from jaxleaf.workflows.recipes import checked_config
 from jaxleaf.workflows.report import report_on_run
+from jaxleaf.workflows.shortcuts import find_shortcuts
+from jaxleaf.workflows.sources import Sources, open_sources, sides_by_photo, split_for
 from tfds_builders.sample import write_examples
 
 
@@ -200,7 +196,7 @@ def _finish(job: _Job, split: Split, trained: Fitted, folder: Path) -> None:
     metrics = {
         **scoring.score_marks(marks, model.classes),
         "calibration": model.calibration._asdict(),
-        "shortcuts": scoring.find_shortcuts(dataset, split.train, split.test),
+        "shortcuts": find_shortcuts(dataset, split.train, split.test),
         "drawn": dataset.drawn,
         "from_scratch": not parent and not isinstance(model.network, Backbone),
         "leaky": config.data.split_by == "image",

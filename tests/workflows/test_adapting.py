@@ -8,7 +8,8 @@ import pytest
 import jaxleaf
 from jaxleaf.cli.main import run as run_command
 from jaxleaf.workflows.building import showings
-from jaxleaf.workflows.recipes import checked_config, open_sources
+from jaxleaf.workflows.recipes import checked_config
+from jaxleaf.workflows.sources import open_sources
 from tests.support import COLOURS, TINY, read_rows, tiny_flags, write_photos
 
 STILL = {"steps": 1, "batch_size": 8, "learning_rate": 1e-9}

@@ -22,7 +22,7 @@ from jaxleaf.data.dataset import Dataset
 from jaxleaf.data.paper_augmentations import VERSIONS, augment_one
 from jaxleaf.inference.classifier import Pixels
 from jaxleaf.photos.records import SPLITS
-from jaxleaf.workflows.recipes import split_for
+from jaxleaf.workflows.sources import split_for
 
 _AT_ONCE = 8  # copies of one kind; small, since a streamed batch holds few of each kind
 

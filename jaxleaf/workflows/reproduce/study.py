@@ -17,7 +17,7 @@ from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import write_json
 from jaxleaf.core.progress import say
 from jaxleaf.data.dataset import Dataset, open_dataset
-from jaxleaf.workflows.recipes import describe_run
+from jaxleaf.workflows.provenance import describe_run
 from jaxleaf.workflows.reproduce.plans import Budget, Trial, find_budget, plan_trials
 from jaxleaf.workflows.reproduce.sides import Splits
 from jaxleaf.workflows.reproduce.trials import Outcome, run_trial
