@@ -98,7 +98,9 @@ def evaluate(
     _check_folder(folder)
 
     # A run's own split has been through all the checks, and its score must come out the same.
-    indices, excuses = _choose(classifier, dataset, None if data is None else load_seen(model))
+    seen = load_seen(model)
+    is_own = data is None and _made_the_model(dataset, seen["train"])
+    indices, excuses = _choose(classifier, dataset, None if is_own else seen)
     counts = Counter(excuses.values())
     unknown = Counter(dataset.photos[i].label for i in excuses if excuses[i] == "unknown_class")
     notes = [f"Left out {n:,} where {_REASONS[excuse]}." for excuse, n in counts.items()]
@@ -111,7 +113,7 @@ def evaluate(
     notes += scoring.note_unreadable(dataset.unreadable)
 
     leaky = False
-    if data is None:
+    if is_own:
         groups = [photo.group for photo in dataset.photos]
         marks, answers = scoring.mark_photos(classifier, dataset, indices, groups)
         with contextlib.suppress(UserError):  # split.csv does not tell the sources apart
@@ -174,6 +176,13 @@ def _own_split(run: Path, image_size: int) -> Dataset:
         return open_dataset(run / runs.SPLIT, image_size)
     place = " and ".join(sources)
     raise UserError(f"The run's photos are no longer at {place}. Give their place with --data.")
+
+
+def _made_the_model(dataset: Dataset, trained_on: Seen) -> bool:
+    """Whether it was trained on just this training side. A run's folder may hold any model."""
+    side = [bytes.fromhex(photo.sha256) for photo in dataset.photos if photo.split == "train"]
+    own = trained_on.sha256[: len(side)]  # its ancestors' photos follow
+    return bool(side) and sorted(side) == sorted(digest.tobytes() for digest in own)
 
 
 def _choose(

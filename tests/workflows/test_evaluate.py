@@ -44,6 +44,16 @@ def test_the_runs_own_photos_are_read_again_only_if_its_source_is_gone(photos, t
     assert jaxleaf.evaluate(run).metrics["test"] == run.metrics["test"]
 
 
+def test_another_model_in_a_runs_folder_is_not_scored_on_what_it_saw(run, photos, tmp_path):
+    other = jaxleaf.train("dacnn", photos, tmp_path / "other", **TINY, split_seed=1)
+    tested = [{row["path"] for row in read_rows(x.path / "predictions.csv")} for x in (run, other)]
+    unseen = tested[0] & tested[1]
+    assert unseen < tested[0]
+    for name in ("copied", "model"):
+        place = shutil.copytree(run.path / "model", other.path / name, dirs_exist_ok=True)
+        assert {answer.path for answer in jaxleaf.evaluate(place).predictions} == unseen
+
+
 def test_a_missing_class_shifts_nothing_and_an_unknown_one_is_reported(run, tmp_path):
     photos = write_photos(tmp_path, {"0": (9, 9, 9), "10": COLOURS["10"]}, each=5, seed=1)
     result = jaxleaf.evaluate(run, photos)
