@@ -54,7 +54,7 @@ def _identity(description: dict[str, Any]) -> dict[str, Any]:
 def _stored_identity(folder: Path) -> dict[str, Any] | None:
     try:
         return _identity(read_json(folder / CONFIG))
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
 
 

@@ -80,7 +80,7 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Parts]:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
         raise UserError(f"Cannot list {folder}: {error.strerror}. Make it readable.") from error
-    if above and {runs.CONFIG, runs.SPLIT} <= {entry.name for entry in entries}:
+    if above and runs.is_run(folder):
         return  # a run that was started from inside the photos' folder: its plots are no class
     for entry in entries:
         if is_litter(entry.name) or entry.name.endswith(HEATMAP_SUFFIX):

@@ -81,11 +81,13 @@ def test_natural_order():
 def test_photos_are_found_by_name_or_content_and_litter_is_not(tree):
     photos = ["a/UPPER.JPG", "a/b.jfif", "a/broken.jpg", "a/c.jpg?w=3", "a/no suffix", "a/r.CR3"]
     litter = ["__MACOSX/a/1.jpg", "a/._1.jpg", "a/.ipynb_checkpoints/1.jpg", "a/@eaDir/1.jpg"]
-    root = tree(*photos, *litter, "runs/mine/plot.png")
+    root = tree(*photos, *litter, "runs/mine/plot.png", "runs/study/plot.png")
     for name in ["a/broken.jpg", "a/r.CR3", "a/notes.txt", "a/Thumbs.db"]:
         (root / name).write_text("BM is how a bitmap begins")
     for name in ["config.json", "split.csv"]:
         (root / "runs/mine" / name).touch()
+    (root / "runs/study/config.json").write_text('{"config": {}, "data": {"fingerprint": "0"}}')
+    (root / "a/config.json").write_text('{"camera": 1}')
     os.mkfifo(root / "a/pipe.jpg")
     assert list(each_photo(root)) == [str(root / name) for name in photos]
 
