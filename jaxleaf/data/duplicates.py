@@ -4,6 +4,7 @@ Each round brings landmarks that look alike side by side. Each photo names the o
 shares its landmarks best, and the pair is joined only if it passes the test in `alignment`.
 """
 
+import contextlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
@@ -38,9 +39,11 @@ def find_copies(dataset: "Dataset") -> Numbers:
     """Returns a number for each photo, which its copies share and no other photo has."""
     path = cache_folder("copies") / f"{dataset.fingerprint}-{_VERSION}.json"
     with FileLock(path.with_suffix(".lock")):  # runs on one source are often started together
-        if not path.exists():
-            write_json(path, _number_copies(dataset).tolist())
-        return np.array(read_json(path))
+        with contextlib.suppress(FileNotFoundError, ValueError, TypeError):  # or it is damaged
+            return np.array(read_json(path), int).reshape(len(dataset.photos))
+        copies = _number_copies(dataset)
+        write_json(path, copies.tolist())
+        return copies
 
 
 def _number_copies(dataset: "Dataset") -> Numbers:

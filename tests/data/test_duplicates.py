@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
-from jaxleaf.core.files import write_csv
+from jaxleaf.core.files import read_json, write_csv
 from jaxleaf.data import duplicates
 from jaxleaf.data.dataset import open_dataset
 from jaxleaf.data.duplicates import find_copies
@@ -73,6 +73,15 @@ def test_a_second_search_is_read_from_the_cache(planted, monkeypatch):
     find_copies(dataset)
     monkeypatch.delattr(duplicates, "_search")
     assert sets_of(dataset) == pairs
+
+
+@pytest.mark.parametrize("damage", ["", "[0, 1", "[0, 1]", "{}"])
+def test_a_damaged_cache_is_made_again(planted, cache, damage):
+    dataset, _ = planted
+    copies = find_copies(dataset).tolist()
+    (file,) = cache.glob(f"copies/{dataset.fingerprint}*.json")
+    file.write_text(damage)
+    assert find_copies(dataset).tolist() == read_json(file) == copies
 
 
 def test_many_copies_of_one_photo_make_one_set(tmp_path):
