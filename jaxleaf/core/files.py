@@ -90,11 +90,21 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    try:
+    with naming_damage(path):
         return json.loads(path.read_text("utf-8", "surrogateescape"))
-    except ValueError as error:
+
+
+@contextlib.contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    """Around the use of a file of ours, which may not parse, or may lack an entry."""
+    try:
+        yield
+    except DamagedFileError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise DamagedFileError(
-            f"{path} is damaged ({error}). Put a copy back, or delete it and repeat the command "
+            f"{path} is damaged ({fault}). Put a copy back, or delete it and repeat the command "
             "that wrote it."
         ) from error
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxleaf.core import runs
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.files import read_json
+from jaxleaf.core.files import naming_damage, read_json
 from jaxleaf.core.outputs import check_output
 from jaxleaf.data.batches import Indices
 from jaxleaf.data.dataset import Dataset, as_listed, join_datasets, open_dataset
@@ -119,9 +119,10 @@ def evaluate(
         with contextlib.suppress(UserError):  # split.csv does not tell the sources apart
             sources = {mark.path: mark.source for mark in read_marks(place.parent)}
             marks = [mark._replace(source=sources.get(mark.path, mark.source)) for mark in marks]
-        leaky = read_json(place.parent / runs.CONFIG)["config"]["data"]["split_by"] == "image"
+        with naming_damage(description := place.parent / runs.CONFIG):
+            leaky = read_json(description)["config"]["data"]["split_by"] == "image"
         with contextlib.suppress(FileNotFoundError):
-            notes += read_json(place.parent / runs.METRICS)["notes"]
+            notes += scoring.read_metrics(place.parent)["notes"]
     else:
         groups, _, (basis, *_) = group_by_leaf(dataset, given_sides(dataset.photos), "", 0)
         marks, answers = scoring.mark_photos(classifier, dataset, indices, groups)
@@ -167,7 +168,8 @@ def _own_split(run: Path, image_size: int) -> Dataset:
         )
     # The sources' pixels are in the cache already. So are a zip's or a builder's photos, and
     # opening the source puts them back if the cache was emptied.
-    sources = read_json(run / runs.CONFIG)["data"]["sources"]
+    with naming_damage(run / runs.CONFIG):
+        sources = read_json(run / runs.CONFIG)["data"]["sources"]
     with contextlib.suppress(UserError):
         whole = join_datasets([open_dataset(source, image_size) for source in sources])
         if dataset := as_listed(whole, list_table(run / runs.SPLIT).photos):

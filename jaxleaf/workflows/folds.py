@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from jaxleaf.analysis.shortcuts import Shortcut, pool_shortcuts
-from jaxleaf.core.files import read_json
-from jaxleaf.core.runs import METRICS
 from jaxleaf.workflows.marks import read_marks
-from jaxleaf.workflows.scoring import score_marks
+from jaxleaf.workflows.scoring import read_metrics, score_marks
 
 
 def pool_folds(folders: Sequence[Path]) -> dict[str, Any]:
     """The three main scores are the folds' means. All else comes from their pooled answers."""
-    each = [read_json(folder / METRICS) for folder in folders]
+    each = [read_metrics(folder) for folder in folders]
     first, marks = each[0], [mark for folder in folders for mark in read_marks(folder)]
     pooled = score_marks(marks, first["classes"])
     test, spread = pooled["test"], {}

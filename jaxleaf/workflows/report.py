@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from jaxleaf.core import runs
 from jaxleaf.core.config import flatten
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.files import read_json
+from jaxleaf.core.files import naming_damage, read_json
 from jaxleaf.inference.heatmaps import heatmaps, overlay
 from jaxleaf.inference.model import Model
 from jaxleaf.inference.storage import load
@@ -19,6 +19,7 @@ from jaxleaf.photos.preprocess import preprocess
 from jaxleaf.photos.reader import UnreadablePhotoError, decode_photo
 from jaxleaf.reports.report import Case, write_report_page
 from jaxleaf.workflows.marks import Mark, read_marks, scored_folders
+from jaxleaf.workflows.scoring import read_metrics
 
 _MOST_MISTAKES = 12
 _FEWEST_CASES = 3  # a faultless model's evidence is worth a look too
@@ -38,14 +39,15 @@ def report_on_run(run: Path, model: Model | None = None) -> None:
             with contextlib.suppress(UserError):  # a fold's model may have been moved away
                 of_folder = model or load(folder)
             cases |= zip(own, _illustrate(own, of_folder), strict=True)
-    metrics, description = read_json(run / runs.METRICS), read_json(run / runs.CONFIG)
-    provenance = {
-        "run": str(run.resolve()),
-        **_of_photos(description["data"], metrics),
-        "versions": _listed(description["versions"]),
-        "devices": f"{len(description['devices'])} × {description['devices'][0]}",
-        "config": _listed(dict(flatten(description["config"]))),
-    }
+    metrics, description = read_metrics(run), read_json(run / runs.CONFIG)
+    with naming_damage(run / runs.CONFIG):
+        provenance = {
+            "run": str(run.resolve()),
+            **_of_photos(description["data"], metrics),
+            "versions": _listed(description["versions"]),
+            "devices": f"{len(description['devices'])} × {description['devices'][0]}",
+            "config": _listed(dict(flatten(description["config"]))),
+        }
     shown = [cases[mark] for mark in chosen]
     write_report_page(run / runs.REPORT, run.resolve().name, metrics, shown, provenance)
 

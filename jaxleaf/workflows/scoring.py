@@ -1,5 +1,6 @@
 """Scoring a model on some of a dataset's photos, for `train` and `evaluate` alike."""
 
+import operator
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from jaxleaf.analysis.intervals import share
 from jaxleaf.analysis.metrics import reliability, scores, with_intervals
 from jaxleaf.core import runs
-from jaxleaf.core.files import write_csv, write_json
+from jaxleaf.core.files import naming_damage, read_json, write_csv, write_json
 from jaxleaf.data.batches import Examples, Indices
 from jaxleaf.data.dataset import Dataset
 from jaxleaf.data.sets import members
@@ -17,6 +18,7 @@ from jaxleaf.inference.answers import COLUMNS, Prediction
 from jaxleaf.inference.model import Model
 from jaxleaf.photos.names import class_key
 from jaxleaf.photos.records import LeftOut
+from jaxleaf.reports.summary import describe
 from jaxleaf.workflows.marks import Mark, group_numbers, write_marks
 
 DRAWN = "The sample's leaves are drawn, not photographed: this says nothing about real leaves."
@@ -89,6 +91,15 @@ def write_scores(
     write_csv(folder / runs.LEFT_OUT, ("path", "reason"), ((p.path, p.reason) for p in left_out))
     (folder / runs.REPORT).unlink(missing_ok=True)  # it would tell of other scores
     write_json(folder / runs.METRICS, metrics)
+
+
+def read_metrics(run: Path) -> dict[str, Any]:
+    """Returns a run's `metrics.json`, or names an entry that it lacks."""
+    with naming_damage(run / runs.METRICS):
+        metrics = read_json(run / runs.METRICS)
+        describe(metrics)  # which reads most entries
+        operator.itemgetter("classes", "drawn", "leaky")(metrics)
+    return metrics
 
 
 def note_unreadable(unreadable: Sequence[LeftOut]) -> list[str]:

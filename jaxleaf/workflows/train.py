@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from jaxleaf.core import runs
 from jaxleaf.core.config import ConfigSource
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.files import read_json, write_csv, write_json
+from jaxleaf.core.files import write_csv, write_json
 from jaxleaf.core.progress import say
 from jaxleaf.data.dataset import Dataset
 from jaxleaf.data.splits import Split
@@ -95,7 +95,7 @@ def train(
             else:
                 _train_once(job, split_for(config, dataset), folder)
         on_main_process(lambda: report_on_run(folder))
-        return Run(folder, read_json(folder / runs.METRICS))
+        return Run(folder, scoring.read_metrics(folder))
 
 
 class _Job(NamedTuple):

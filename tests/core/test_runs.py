@@ -39,6 +39,25 @@ def test_damaged_scores_are_named_and_made_again_once_deleted(run, photos, tmp_p
 
 
 @pytest.mark.parametrize(
+    ("name", "entry"),
+    [
+        ("metrics.json", "notes"),
+        ("metrics.json", "macro_f1"),
+        ("metrics.json", "leaky"),
+        ("config.json", "sources"),
+    ],
+)
+def test_an_entry_that_a_runs_file_lacks_is_named(name, entry, run, photos, tmp_path):
+    file = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("*.html")) / name
+    file.write_text(file.read_text("utf-8").replace(f'"{entry}"', '"other"'), "utf-8")
+    message = f"{name} is damaged .it lacks '{entry}'"
+    with pytest.raises(jaxleaf.UserError, match=message):
+        jaxleaf.train("dacnn", photos, file.parent, **TINY)
+    with pytest.raises(jaxleaf.UserError, match=message):
+        jaxleaf.evaluate(file.parent, out=tmp_path / "scores")
+
+
+@pytest.mark.parametrize(
     ("command", "name"),
     [
         ("evaluate", "predictions.csv"),
