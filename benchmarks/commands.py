@@ -8,9 +8,7 @@ process. `audit` and `train` start with an empty cache. The others have the cach
 the tasks before them left, so most need `train`. This needs Linux.
 """
 
-import argparse
 import contextlib
-import http.client
 import os
 import sys
 import tempfile
@@ -20,11 +18,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from urllib3 import encode_multipart_formdata
-
+from benchmarks.flags import parser_for
 from benchmarks.photos import write_photos
 from benchmarks.processes import MAIN, Cost, measure
-from benchmarks.serving import megabytes, running_server
+from benchmarks.serving import connected, megabytes, post, running_server
 
 
 class Input(NamedTuple):
@@ -71,17 +68,11 @@ TASKS = [*COMMANDS, "serve", *CALLS, *TWINS]
 
 def first_answer() -> Cost:
     """From the server's start to its answer for one photo."""
-    body, kind = encode_multipart_formdata({"files": ("photo", Path(PHOTO).read_bytes())})
     started = time.time()
-    with (
-        running_server("run") as (pid, port),
-        contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection,
-    ):
-        connection.request("POST", "/predict", body, {"Content-Type": kind})
-        response = connection.getresponse()
-        answer = response.read().decode()
-        if response.status != 200:
-            sys.exit(f"The server answered {response.status}: {answer}")
+    with running_server("run") as (pid, port), connected(port) as connection:
+        _, status, answer = post(connection, "/predict", "photo", PHOTO)
+        if status != 200:
+            sys.exit(f"The server answered {status}: {answer}")
         return Cost(time.time() - started, round(1e6 * megabytes(pid, "VmHWM")), started, answer)
 
 
@@ -101,9 +92,7 @@ def run_tasks(photos: Path, tasks: list[str]) -> Iterator[tuple[str, Cost]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=list(INPUTS))
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)

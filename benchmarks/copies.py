@@ -7,7 +7,6 @@ Where SOURCE gives groups, they are the truth about which photos show one leaf. 
 the search. Where it gives none, each photo counts as a leaf of its own.
 """
 
-import argparse
 import os
 import resource
 import shutil
@@ -21,6 +20,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
+from benchmarks.flags import parser_for
 from jaxleaf.core.files import write_csv
 from jaxleaf.data.dataset import Dataset, open_dataset
 from jaxleaf.data.duplicates import find_copies
@@ -99,7 +99,7 @@ def time_blends(source: Dataset, count: int, rng: np.random.Generator) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("source")
     parser.add_argument("--each", type=int, default=100, help="copies of each kind; 0 only times")
     parser.add_argument("--seed", type=int, default=2)

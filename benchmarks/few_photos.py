@@ -5,10 +5,10 @@
 BEANS holds train/, validation/ and test/; FIELD holds a folder for each class.
 """
 
-import argparse
 import random
 from pathlib import Path
 
+from benchmarks.flags import parser_for
 from jaxleaf.core.files import write_csv
 
 DRAWS = 3
@@ -29,7 +29,7 @@ def write_table(path: Path, **sides: list[Path]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     for name in ("beans", "field", "out"):
         parser.add_argument(name, type=Path)
     flags = parser.parse_args()

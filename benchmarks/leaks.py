@@ -5,12 +5,12 @@
 A leak is a test photo of a leaf that also has a photo in training.
 """
 
-import argparse
 import dataclasses
 from typing import Any
 
 import numpy as np
 
+from benchmarks.flags import parser_for
 from jaxleaf.data.dataset import Dataset, open_dataset
 from jaxleaf.data.sets import members
 from jaxleaf.data.signatures import match_signatures, sign_photos
@@ -25,16 +25,12 @@ def stretch(dataset: Dataset, size: int, seed: int) -> Dataset:
         start = rng.integers(max(len(indices) - size, 1))
         rows += indices[start : start + size]
     return dataclasses.replace(
-        dataset,
-        photos=tuple(dataset.photos[index] for index in rows),
-        labels=dataset.labels[rows],
-        fingerprint=f"{dataset.fingerprint}-{size}-{seed}",
-        _records=dataset._records[rows],
+        dataset.only(rows), fingerprint=f"{dataset.fingerprint}-{size}-{seed}"
     )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("folder")
     parser.add_argument("table", help="lists the same photos, with a group for each leaf")
     parser.add_argument("--seeds", type=int, default=5)

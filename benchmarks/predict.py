@@ -7,7 +7,6 @@ FOLDER holds JPEGs, in folders of any depth. The rivals take turns, and each fig
 The peer is that of `benchmarks.peer`. Its weights are random, which takes the same time.
 """
 
-import argparse
 import csv
 import os
 import statistics
@@ -16,6 +15,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.flags import parser_for
 from benchmarks.processes import MAIN, Cost, measure
 
 _PEER_BATCH = 32
@@ -52,9 +52,7 @@ def peer_loop(folder: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rounds", type=int, default=3)

@@ -6,9 +6,9 @@ The two steps may run in separate environments: `--save FILE.npz` needs only PyT
 transformers, and `--load FILE.npz` only jaxleaf.
 """
 
-import argparse
-
 import numpy as np
+
+from benchmarks.flags import parser_for
 
 # Each with the layer whose output is the reference's last map.
 MODELS = {
@@ -60,7 +60,7 @@ def of_jaxleaf(weights: str, size: int) -> np.ndarray:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--save")
     parser.add_argument("--load")
     flags = parser.parse_args()

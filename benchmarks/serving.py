@@ -9,9 +9,7 @@ it has an answer, on the same connection. An answer is right if it bears that na
 with the server. Memory is the server's resident set, read from /proc, so this needs Linux.
 """
 
-import argparse
 import contextlib
-import http.client
 import json
 import re
 import subprocess
@@ -19,6 +17,7 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +25,8 @@ import numpy as np
 from urllib3 import encode_multipart_formdata
 
 import jaxleaf
+from benchmarks.flags import parser_for
+from benchmarks.processes import MAIN
 from jaxleaf.inference.answers import Prediction
 from jaxleaf.photos.finding import each_photo
 
@@ -41,8 +42,8 @@ class Sample(NamedTuple):
 @contextlib.contextmanager
 def running_server(model: str) -> Iterator[tuple[int, int]]:
     """Yields its process's id and its port."""
-    command = [sys.executable, str(Path(__file__).parents[1] / "main.py"), "serve", "--port=0"]
-    with subprocess.Popen([*command, f"--model={model}"], stderr=subprocess.PIPE) as server:
+    command = [sys.executable, str(MAIN), "serve", "--port=0", f"--model={model}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as server:
         try:
             for line in server.stderr or ():
                 if found := re.match(rb"Serving at http://127.0.0.1:(\d+)", line):
@@ -52,6 +53,20 @@ def running_server(model: str) -> Iterator[tuple[int, int]]:
             raise SystemExit("The server did not start.")
         finally:
             server.terminate()
+
+
+def connected(port: int) -> contextlib.closing[HTTPConnection]:
+    return contextlib.closing(HTTPConnection("127.0.0.1", port))
+
+
+def post(connection: HTTPConnection, route: str, name: str, photo: str) -> tuple[float, int, str]:
+    """Returns the seconds until the answer, its status and its text."""
+    body, content_type = encode_multipart_formdata({"files": (name, Path(photo).read_bytes())})
+    start = time.perf_counter()
+    connection.request("POST", route, body, {"Content-Type": content_type})
+    response = connection.getresponse()
+    content = response.read()
+    return time.perf_counter() - start, response.status, content.decode()
 
 
 def megabytes(pid: int, field: str = "VmRSS") -> float:
@@ -74,17 +89,11 @@ def load(
     numbers, samples = iter(range(requests)), {}
 
     def client(_: int) -> None:
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        with connected(port) as connection:
             for number in numbers:
                 name, photo = f"photo-{number}", expected[number % len(expected)]
-                files = {"files": (name, Path(photo.path).read_bytes())}
-                body, content_type = encode_multipart_formdata(files)
-                start = time.perf_counter()
-                connection.request("POST", route, body, {"Content-Type": content_type})
-                response = connection.getresponse()
-                content = response.read()
-                seconds = time.perf_counter() - start
-                right = response.status == 200 and is_right(json.loads(content), name, photo)
+                seconds, status, content = post(connection, route, name, photo.path)
+                right = status == 200 and is_right(json.loads(content), name, photo)
                 samples[number] = Sample(seconds, right, megabytes(pid))
 
     with ThreadPoolExecutor(clients) as threads:
@@ -93,7 +102,7 @@ def load(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_for(__doc__)
     parser.add_argument("model")
     parser.add_argument("photos", nargs="+")
     parser.add_argument("--clients", type=int, default=16)

@@ -12,7 +12,6 @@ Each run is the whole of `main.py` on the CPU, from listing the photos to scorin
 The limit is RLIMIT_DATA, which bounds all writable memory, touched or not. It needs Linux.
 """
 
-import argparse
 import os
 import resource
 import shutil
@@ -25,6 +24,7 @@ from typing import NamedTuple
 
 from tensorboardX.proto.event_pb2 import Event
 
+from benchmarks.flags import parser_for
 from benchmarks.photos import write_photos
 from benchmarks.processes import MAIN, measure
 
@@ -69,9 +69,7 @@ def train(flags: list[str], run: Path, cache: Path, limit: int) -> Measured:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--photos", type=int, default=100_000)
     parser.add_argument("--config", default="hores")

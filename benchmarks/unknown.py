@@ -6,7 +6,6 @@
 The second form trains RUN's bundled config again on its split, once without each of the classes.
 """
 
-import argparse
 import csv
 import tempfile
 from collections.abc import Iterable
@@ -16,6 +15,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import jaxleaf
+from benchmarks.flags import parser_for
 from jaxleaf.core import runs
 from jaxleaf.core.files import read_json, write_csv
 from jaxleaf.inference.classifier import Classifier
@@ -75,9 +75,7 @@ def without(run: Path, label: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("runs", nargs="+", type=Path)
     parser.add_argument("--others", type=Path, help="photos of another plant")
     parser.add_argument("--without", nargs="+", default=[], metavar="CLASS")

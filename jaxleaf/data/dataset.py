@@ -54,6 +54,18 @@ class Dataset:
         """Returns `preprocess(photo, 64)` of each photo, whatever the image size is."""
         return self._read("thumbnail", THUMBNAIL_SIZE, indices)
 
+    def only(self, indices: _Rows) -> "Dataset":
+        """These photos alone, under the whole's classes and fingerprint."""
+        rows = np.asarray(indices, int)
+        return replace(
+            self,
+            photos=tuple(self.photos[row] for row in rows),
+            unreadable=(),
+            labels=self.labels[rows],
+            origins=self.origins[rows],
+            _records=self._records[rows],
+        )
+
     def _read(self, feature: str, size: int, indices: _Rows) -> UInt8[np.ndarray, "k s s 3"]:
         rows = np.asarray(indices, int)
         records, origins = self._records[rows], self.origins[rows]
@@ -136,15 +148,8 @@ def as_listed(dataset: Dataset, listed: Sequence[LabelledPhoto]) -> Dataset | No
     }
     if len(kept) < len(rows):
         return None
-    indices = np.array([*kept])
-    return replace(
-        dataset,
-        photos=tuple(replace(dataset.photos[index], **vars(row)) for index, row in kept.items()),
-        unreadable=(),
-        labels=dataset.labels[indices],
-        origins=dataset.origins[indices],
-        _records=dataset._records[indices],
-    )
+    photos = tuple(replace(dataset.photos[index], **vars(row)) for index, row in kept.items())
+    return replace(dataset.only([*kept]), photos=photos)
 
 
 def _builder(source: str | os.PathLike[str], image_size: int) -> LeafBuilder:
