@@ -26,6 +26,8 @@ def split_command(arguments: list[str]) -> tuple[str, list[str]]:
     """Returns the command's name, and what follows it. With no name, it is `train`."""
     if not arguments or arguments[0].startswith("-"):
         return "train", arguments
+    if arguments[0] == "report":  # which is spelt much like `export`
+        raise UserError("There is no command 'report'. train and evaluate write a report.html.")
     if arguments[0] not in COMMANDS:
         raise UserError(
             f"There is no command {arguments[0]!r}. {_hint(arguments[0], list(COMMANDS))}"

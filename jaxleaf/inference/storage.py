@@ -20,6 +20,7 @@ from jaxleaf.core.runs import CONFIG, DESCRIPTION, MODEL, WEIGHTS, PathLike, is_
 from jaxleaf.inference.classifier import Classifier
 from jaxleaf.inference.heads import HEADS
 from jaxleaf.inference.model import Model, changed_code
+from jaxleaf.models.registry import NETWORKS
 
 FORMAT_VERSION = 1
 
@@ -131,6 +132,11 @@ def read_description(folder: Path) -> dict[str, Any]:
             raise UserError(f"A newer jaxleaf wrote {folder}. Upgrade jaxleaf to open it.")
         if description["sha256"][DESCRIPTION] != _checksum_of(description):
             raise ValueError("it was changed after training, and no longer has its checksum")
+    if (name := description["network"]["name"]) not in NETWORKS:
+        raise UserError(
+            f"{folder} needs the network {name!r}, which this jaxleaf lacks. Use the code that "
+            "trained it, or `export` it there: an ONNX file needs no network's code."
+        )
     return description
 
 

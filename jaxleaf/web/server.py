@@ -40,7 +40,7 @@ def serve(
     """
     if not all(map(find_spec, ("fastapi", "python_multipart", "uvicorn"))):
         raise UserError(
-            "serve needs FastAPI and uvicorn. In jaxleaf's folder, run: pip install '.[serve]'"
+            "serve needs the extra [serve]. Run: pip install fastapi python-multipart uvicorn"
         )
     names = [host, *([allow_host] if isinstance(allow_host, str) else allow_host)]
     with listen(host, port) as listener:  # first, so that a busy port is reported at once

@@ -61,6 +61,7 @@ def test_fields_are_parsed_by_type_wherever_they_stand():
         ("--config=hores --process_id=0", "together"),
         ("--config=hores --workdir=~runs/mine", "Write ~/name"),
         ("predict --model=run ~a.jpg", "or else ./~name"),
+        ("report --model=run", "write a report.html"),
         ("predict a.jpg", "predict needs --model"),
         ("predict --model=run", "There are no photos"),
         ("predict --model=run a.jpg --out=a.txt", ".csv or a .json"),

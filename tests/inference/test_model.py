@@ -110,6 +110,12 @@ def test_a_network_whose_code_was_edited_is_refused(run, photos, monkeypatch):
             use()
 
 
+def test_a_model_of_someone_elses_network_says_what_it_needs(run, monkeypatch):
+    monkeypatch.delitem(NETWORKS, "dacnn")
+    with pytest.raises(jaxleaf.UserError, match=r"needs the network 'dacnn'.*ONNX"):
+        jaxleaf.load(run)
+
+
 def test_the_code_is_checked_once_in_a_batch_of_the_usual_shape(run, photos, monkeypatch):
     batches, read, model = [], running.read, run.model
     monkeypatch.setattr(running, "read", lambda *x: batches.append(x[2]) or read(*x))

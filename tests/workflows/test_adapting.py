@@ -46,6 +46,8 @@ def test_an_adapted_model_is_never_scored_on_what_its_parent_saw(run, photos, tm
     assert not names_on(child, "test") & names_on(run, "train", "validation")
     assert not names_on(child, "validation") & names_on(run, "train")
     assert any("the earlier model knew" in note for note in child.metrics["notes"])
+    again = jaxleaf.evaluate(child, out=tmp_path / "again").metrics
+    assert (again["test"], again["notes"]) == (child.metrics["test"], child.metrics["notes"])
 
 
 def test_weights_that_do_not_fit_and_a_missing_parent_are_refused_at_once(run, tmp_path):
