@@ -82,3 +82,17 @@ def test_bfloat16_changes_the_loss_only_by_rounding_and_keeps_float32_weights():
 def test_a_batch_that_the_devices_cannot_share_uses_fewer_of_them():
     assert Devices.for_batch(2 * jax.device_count()).count == jax.device_count()
     assert Devices.for_batch(1).count == 1
+
+
+def test_validation_reads_each_batchs_logits_before_it_queues_the_next(monkeypatch):
+    """Dozens of queued calls deadlock two CPU devices, but only now and then."""
+    trainer, events = trainer_for("dacnn"), []
+
+    class Pending:
+        def __array__(self, *_, **__):
+            events.append("read")
+            return np.zeros((8, 3), np.float32)
+
+    monkeypatch.setattr(trainer, "_logits", lambda *_: events.append("queued") or Pending())
+    logits = trainer.logits({}, lambda _, calls: [(None, None)] * calls, 20)
+    assert (events, logits.shape) == (["queued", "read"] * 3, (20, 3))
