@@ -21,7 +21,6 @@ COLUMNS = ("path", "label", "group", "split")
 MAX_TABLE_BYTES = 200 * 10**6  # about a million rows
 
 Rows = Iterator[tuple[int, list[str]]]  # with the numbers that a spreadsheet shows
-Record = tuple[int, dict[str, str]]
 
 
 def list_table(table: Path) -> Listing:
@@ -82,16 +81,16 @@ def _locate(cell: str, folder: str) -> str:
     return str(path.parent.resolve() / path.name if ".." in path.parts else path)
 
 
-def _records(table: Path) -> Iterable[Record]:
-    """Returns the rows below the header that are not empty, by column name."""
+def _records(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yields the rows below the header that are not empty, by column name."""
     if table.stat().st_size > MAX_TABLE_BYTES:
         raise UserError(
             f"{table} is too large for a label table (over {MAX_TABLE_BYTES // 10**6} MB). "
             "Give a folder, a zip, or a CSV or xlsx table."
         )
-    is_book = table.suffix.lower() in (".xlsx", ".xlsm")
-    text, encoding = ("", "") if is_book else _decode(table)
-    readings = _sheets(table) if is_book else _csv_readings(text, table)
+    readings = (
+        _sheets(table) if table.suffix.lower() in (".xlsx", ".xlsm") else _csv_readings(table)
+    )
     headed = [(name, header, rows) for name, rows in readings if (header := _find_header(rows))]
     if not headed:
         raise UserError(
@@ -110,11 +109,6 @@ def _records(table: Path) -> Iterable[Record]:
             f"{table} holds a model's answers, not true labels. Once you have checked its labels, "
             "delete the columns 'confidence' and 'status'."
         )
-    records = _by_column(rows, header, table)
-    return _if_western([*records], table) if encoding == "cp1252" else records
-
-
-def _by_column(rows: Rows, header: list[str], table: Path) -> Iterator[Record]:
     places = {column: header.index(column) for column in COLUMNS if column in header}
     for number, cells in rows:
         if any(cell.strip() for cell in cells[len(header) :]):
@@ -126,25 +120,6 @@ def _by_column(rows: Rows, header: list[str], table: Path) -> Iterator[Record]:
         row = {column: unguard_cell(cells[place]) for column, place in places.items()}
         if "".join(row.values()).strip() and not _is_header(row.values()):  # of a table pasted on
             yield number, dict.fromkeys(COLUMNS, "") | row
-
-
-def _if_western(records: list[Record], table: Path) -> list[Record]:
-    """Windows-1250 has other letters for some bytes. Only a photo's own path can tell which."""
-    doubts = [
-        (number, row[column], other)
-        for number, row in records
-        for column in ("label", "path")
-        if (other := row[column].encode("cp1252").decode("cp1250", "replace")) != row[column]
-    ]
-    if doubts and not any(
-        Path(_locate(cell, str(table.parent))).is_file() for _, cell, _ in doubts
-    ):
-        number, western, central = doubts[0]
-        raise UserError(
-            f"{table} does not say its encoding: row {number} has '{western}' in Windows-1252, but "
-            f"'{central}' in Windows-1250. Save it as CSV UTF-8 or xlsx."
-        )
-    return records
 
 
 def _is_header(cells: Iterable[str]) -> bool:
@@ -161,20 +136,20 @@ def _find_header(rows: Rows) -> list[str]:
     return []
 
 
-def _csv_readings(text: str, table: Path) -> Iterator[tuple[str, Rows]]:
+def _csv_readings(table: Path) -> Iterator[tuple[str, Rows]]:
     """Yields the file as read with each separator. Only the right one finds the header."""
+    text = _decode(table)
     for name, separator in {"commas": ",", "semicolons": ";", "tabs": "\t"}.items():
         yield name, _csv_rows(text, separator, table)
 
 
-def _decode(table: Path) -> tuple[str, str]:
-    """Returns the text, and its encoding."""
+def _decode(table: Path) -> str:
     data = table.read_bytes()
     is_ours = table.name == runs.SPLIT and runs.is_run(table.parent)  # it keeps any name's bytes
     with contextlib.suppress(UnicodeDecodeError):  # the detector may take UTF-8 for Windows-1252
-        return data.decode("utf-8-sig", "surrogateescape" if is_ours else "strict"), "utf_8"
+        return data.decode("utf-8-sig", "surrogateescape" if is_ours else "strict")
     if match := charset_normalizer.from_bytes(data, cp_isolation=["utf_16", "cp1252"]).best():
-        return str(match), match.encoding
+        return str(match)
     raise UserError(f"{table} is not a readable table. Save it as CSV UTF-8 or xlsx.")
 
 

@@ -101,29 +101,8 @@ def test_utf8_is_never_taken_for_a_windows_encoding(root, label):
 
 
 def test_a_windows_table_that_looks_like_a_runs_split(root):
-    content = f"path,label,group,split\n{root}/b.jpg,flétri,pré 1,\n{root}/c.jpg,flétri,pré 2,\n"
+    content = f"path,label,group,split\n{root}/b.jpg,brûlure,pré 1,\n{root}/c.jpg,brûlure,pré 2,\n"
     assert [p.group for p in read(root, content.encode("cp1252")).photos] == ["pré 1", "pré 2"]
-
-
-@pytest.mark.parametrize(
-    ("row", "encoding", "meant"),
-    [
-        ("b.jpg,mączniak", "cp1250", "mączniak"),
-        ("b.jpg,rez pšeničná", "cp1250", "rez pšeničná"),
-        ("liść.jpg,rdza", "cp1250", "liść.jpg"),
-        ("b.jpg,roña", "cp1252", "roña"),
-    ],
-)
-def test_letters_that_windows_encodings_disagree_on_are_not_guessed(tree, row, encoding, meant):
-    root = tree("b.jpg", "c.jpg", "liść.jpg")
-    with pytest.raises(UserError, match=f"row 3 .*'{meant}' in Windows-{encoding[2:]}.*CSV UTF-8"):
-        read(root, f"path,label\nc.jpg,healthy\n{row}\n".encode(encoding))
-
-
-def test_letters_that_they_agree_on_are_read(root):
-    content = "path,label,note\nb.jpg,zdravý,řádek 1\nc.jpg,Blattdürre,\n"
-    labels = [photo.label for photo in read(root, content.encode("cp1250")).photos]
-    assert labels == ["zdravý", "Blattdürre"]
 
 
 def test_rows_without_a_label_are_reported(root):
