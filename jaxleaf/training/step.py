@@ -7,6 +7,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int, Shaped
 
@@ -58,11 +59,19 @@ def train_step(
         return loss, (losses, changed["batch_stats"])
 
     gradients, (losses, batch_stats) = jax.grad(loss_of, has_aux=True)(state.params)
-    gradients = jax.lax.pmean(gradients, network.axis_name)
+    gradients = _mean_over_devices(gradients, network.axis_name)
     losses = jax.lax.all_gather(losses, network.axis_name, tiled=True)
     updates, optimiser_state = optimiser.update(gradients, state.optimiser, state.params)
     params = optax.apply_updates(state.params, updates)
     return TrainState(state.step + 1, state.key, params, batch_stats, optimiser_state), losses
+
+
+def _mean_over_devices(tree: Any, axis_name: Any) -> Any:
+    """As one vector, since CPU devices would meet, and wait, once for each array."""
+    if jax.lax.axis_size(axis_name) == 1:
+        return tree
+    vector, unravel = ravel_pytree(tree)
+    return unravel(jax.lax.pmean(vector, axis_name))
 
 
 def train_steps(
