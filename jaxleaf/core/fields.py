@@ -55,7 +55,9 @@ FIELDS = {
     "auto_epochs": Field(
         20, "Epochs for 10,000 training photos; 8 times fewer get twice as many.", _POSITIVE
     ),
-    "auto_steps": Field(0, "The fewest steps that auto_epochs may come to.", _NOT_NEGATIVE),
+    "auto_steps": Field(
+        0, "The fewest steps, up to 400 epochs, that auto_epochs may come to.", _NOT_NEGATIVE
+    ),
     "steps": Field(0, "Training steps; wins over epochs when above 0.", _NOT_NEGATIVE),
     "views": Field(
         0, "Changed views of a photo for a pretrained network; 0 is automatic.", _between(0, 100)

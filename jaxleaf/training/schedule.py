@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ml_collections import ConfigDict
 
+_MOST_EPOCHS = 400  # that `auto_steps` may ask for; a few dozen photos gain nothing by more
 _MOST_VALIDATIONS = 50
 _FEWEST_STEPS_IN_A_ROUND = 32
 _MOST_STEPS_PER_DISPATCH = 32
@@ -38,7 +39,8 @@ def plan_schedule(config: ConfigDict, photos: int, on_cpu: bool) -> Schedule:
     """Resolves the fields that a config leaves at 0, for this many training photos."""
     per_epoch = math.ceil(photos / config.batch_size)
     epochs = round(config.auto_epochs * (10_000 / photos) ** (1 / 3)) or 1
-    steps = config.steps or config.epochs * per_epoch or max(epochs * per_epoch, config.auto_steps)
+    fewest = min(config.auto_steps, _MOST_EPOCHS * per_epoch)
+    steps = config.steps or config.epochs * per_epoch or max(epochs * per_epoch, fewest)
     interval = config.evaluate_every or max(per_epoch, math.ceil(steps / _MOST_VALIDATIONS))
     # XLA runs convolutions inside a loop very slowly on a CPU, where a call costs little anyway.
     fitting = _MOST_BYTES_PER_DISPATCH // (config.batch_size * config.image_size**2 * 3)

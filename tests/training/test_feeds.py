@@ -61,6 +61,7 @@ def test_the_length_of_a_run_follows_steps_then_epochs_then_the_number_of_photos
     assert steps(10_000) == 5 * 1000
     assert steps(1250) == 10 * 125
     assert steps(1250, auto_steps=2000) == 2000
+    assert steps(40, auto_steps=2000) == 400 * 4
     assert steps(95, epochs=3, auto_steps=2000) == 30
 
 
