@@ -24,6 +24,7 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
+from benchmarks.flags import parser_for
 from jaxleaf.core.config import load_config, network_options
 from jaxleaf.models.compilation import forms_for
 from jaxleaf.models.network import Network, Variables
@@ -152,9 +153,7 @@ def race(name: str, arguments: argparse.Namespace) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("configs", nargs="*", default=CONFIGS)
     parser.add_argument("--rivals", nargs="+", default=RIVALS, help="each LIBRARY:PRECISION")
     parser.add_argument("--rounds", type=int, default=5)

@@ -7,7 +7,6 @@ TABLE has the columns path, label, group and split. Each run is a whole process,
 jaxleaf's starts with an empty cache. The peer's pretrained weights are downloaded beforehand.
 """
 
-import argparse
 import os
 import statistics
 import sys
@@ -15,6 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.flags import parser_for
 from benchmarks.processes import MAIN, measure
 from jaxleaf.core.files import read_json
 
@@ -42,9 +42,7 @@ def run(command: list[object], out: Path, **environment: str) -> Result:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("table", type=Path)
     parser.add_argument("--config", default="leafnet")
     parser.add_argument("--seeds", type=int, default=3)

@@ -30,7 +30,7 @@ def _noted_max_pool_jvp(primals: tuple[Maps], tangents: tuple[Maps]) -> tuple[Ma
     (x,), (x_dot,) = primals, tangents
     (a, b, c, d), places = _corners(x), np.arange(4, dtype=np.int8)
     # Not by equality with the maximum, for `global_max`'s reason. On a tie the first wins.
-    upper, lower = jnp.where(a >= b, *places[:2]), jnp.where(c >= d, *places[2:])
+    upper, lower = jnp.where(a >= b, places[0], places[1]), jnp.where(c >= d, places[2], places[3])
     place = jnp.where(jnp.maximum(a, b) >= jnp.maximum(c, d), upper, lower)
     largest, place = lax.optimization_barrier((_noted_max_pool(x), place))
     chosen = place[:, :, None, :, None] == places.reshape(1, 1, 2, 1, 2, 1)
