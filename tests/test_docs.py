@@ -51,7 +51,7 @@ def shortened(words):
     line, small = " ".join(words), ["--config.image_size=16", "--config.batch_size=8"]
     if "finetune" in line:
         small[0:1] = ["--config.image_size=28", "--config.dinov2.weights=weights"]
-    if ":paper" in line:  # its own data is a download
+    if ":paper" in line and "--data" not in line:  # its own data is a download
         small.append("--data=photos/")
     return [*words, *small, "--config.steps=2"]
 

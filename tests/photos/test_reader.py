@@ -64,8 +64,8 @@ def saved(tmp_path):
         ),
         ("RGB", "PNG", {}, 0),
         ("RGBA", "PNG", {}, 0),
-        ("P", "PNG", {}, 4),
-        ("P", "GIF", {}, 4),
+        ("P", "PNG", {}, 0),
+        ("P", "GIF", {}, 0),
         ("RGB", "WEBP", {"lossless": True}, 0),
         ("RGB", "AVIF", {"quality": 90}, 3),
         ("RGB", "HEIF", {"quality": 90}, 3),
@@ -77,8 +77,9 @@ def saved(tmp_path):
 )
 def test_formats_are_known_by_content(saved, mode, file_format, options, tolerance):
     image = PICTURE.quantize(256) if mode == "P" else PICTURE.convert(mode)
+    expected = np.asarray(image.convert("RGB")) if mode == "P" else PIXELS  # the palette's colours
     path = saved(encode(image, file_format, **options))
-    assert difference(read_photo(path), PIXELS) <= tolerance
+    assert difference(read_photo(path), expected) <= tolerance
     with Image.open(path) as opened:
         np.testing.assert_array_equal(preprocess(opened, 40), preprocess(path, 40))
 
