@@ -4,9 +4,10 @@ pools and three dense layers each. The comments give the output sizes at the ori
 import jax.numpy as jnp
 from flax import linen as nn
 
+from jaxleaf.models.kernels import Maps
 from jaxleaf.models.layers import Conv, Dropout, LocalResponseNorm
 from jaxleaf.models.network import Embedding, FeatureMap, Images, Logits, Network
-from jaxleaf.models.pools import Maps, overlapping_max_pool
+from jaxleaf.models.pools import overlapping_max_pool
 
 
 class AlexNet(Network):

@@ -5,9 +5,10 @@ names, so that `pretrained.py` can place its weights. The comments give the size
 import jax.numpy as jnp
 from flax import linen as nn
 
+from jaxleaf.models.kernels import Maps
 from jaxleaf.models.layers import ConvNormRelu, Dropout
 from jaxleaf.models.network import Embedding, FeatureMap, Images, Logits, Network
-from jaxleaf.models.pools import Maps, overlapping_max_pool
+from jaxleaf.models.pools import overlapping_max_pool
 
 
 class InceptionV3(Network):

@@ -21,6 +21,7 @@ from jaxleaf.training import throughput
 from jaxleaf.training.devices import Devices
 from jaxleaf.training.flops import training_flops
 from jaxleaf.training.hosts import is_main_process
+from jaxleaf.training.memory import OutOfMemoryError, naming_lack_of_memory
 from jaxleaf.training.state import TrainState
 
 OVER_DEVICES = ("strong", "weak")
@@ -167,8 +168,8 @@ class _Bench:
         devices, timing = Devices.of(chosen, setting.parallel), Timing()
         if devices.mesh.local_devices:
             with (
-                contextlib.suppress(throughput.OutOfMemoryError),
-                throughput.naming_lack_of_memory(),
+                contextlib.suppress(OutOfMemoryError),
+                naming_lack_of_memory(),
             ):
                 timing = self._time(setting, devices, trace)
         if jax.process_count() == 1:

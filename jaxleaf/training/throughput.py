@@ -18,6 +18,7 @@ from ml_collections import ConfigDict
 
 from jaxleaf.core.config import load_config
 from jaxleaf.training.devices import Devices
+from jaxleaf.training.memory import OutOfMemoryError
 from jaxleaf.training.state import TrainState
 from jaxleaf.training.trainer import Trainer
 
@@ -25,10 +26,6 @@ CLASSES = 6
 WINDOWS = 3
 WINDOW_SECONDS = 1.0
 _STEPS = 2**20  # no validation cuts a call short, and no timing reaches the end of the schedule
-
-
-class OutOfMemoryError(Exception):
-    """The step does not fit on its devices."""
 
 
 def endless_trainer(config: ConfigDict, devices: Devices) -> Trainer:
@@ -109,17 +106,6 @@ def _without_compilation_cache() -> Iterator[None]:
         yield
     finally:
         enable(before)
-
-
-@contextlib.contextmanager
-def naming_lack_of_memory() -> Iterator[None]:
-    """Turns XLA's ways to say that a device is full into `OutOfMemoryError`."""
-    try:
-        yield
-    except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower():
-            raise OutOfMemoryError from error
-        raise
 
 
 def seconds_per_call(call: Callable[[], Array], calls: int) -> float:

@@ -21,7 +21,7 @@ from jaxleaf.models.backbone import Backbone
 from jaxleaf.photos.records import SPLITS
 from jaxleaf.reports.summary import describe
 from jaxleaf.training.hosts import failing_together, on_main_process, require_agreement
-from jaxleaf.training.throughput import OutOfMemoryError, naming_lack_of_memory
+from jaxleaf.training.memory import OutOfMemoryError, naming_lack_of_memory
 from jaxleaf.workflows import scoring
 from jaxleaf.workflows.building import Fitted, build_model, train_network
 from jaxleaf.workflows.folds import pool_folds

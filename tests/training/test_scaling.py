@@ -10,8 +10,8 @@ from jaxleaf.models.dacnn import DACNN
 from jaxleaf.models.horesnet import HOResNet
 from jaxleaf.models.network import Network
 from jaxleaf.training.flops import training_flops
+from jaxleaf.training.memory import OutOfMemoryError, naming_lack_of_memory
 from jaxleaf.training.scaling import Setting, Timing, compare, plan_experiments
-from jaxleaf.training.throughput import OutOfMemoryError, naming_lack_of_memory
 
 
 def test_flops_are_those_of_the_layers_as_defined():
