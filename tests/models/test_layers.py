@@ -142,6 +142,15 @@ def test_every_form_of_convolution_equals_xlas(forms, shape, size, stride):
     chex.assert_trees_all_close(ours, plain, atol=1e-4)
 
 
+def test_forward_mode_differentiation_works_through_the_fast_convolution(forms):
+    x, kernel = jnp.arange(48.0).reshape(1, 2, 8, 3), jnp.ones((3, 3, 3, 2))
+    ours, plain = (
+        jax.jit(jax.jacfwd(function, (0, 1)))(x, kernel)
+        for function in (kernels.convolve, kernels.plain_convolve)
+    )
+    chex.assert_trees_all_close(ours, plain)
+
+
 def test_second_derivatives_work_through_the_fast_forms(forms):
     x, kernel = jnp.sin(jnp.arange(72.0)).reshape(1, 3, 8, 3), jnp.ones((3, 3, 3, 2))
 
