@@ -1,13 +1,7 @@
 """Orbax checkpoints: all that an exact resume needs."""
 
-import contextlib
-import functools
-import json
-import logging
+import os
 import re
-import sys
-import zlib
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,12 +9,17 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from jaxleaf.core.errors import UserError
+from jaxleaf.core.errors import DamagedFileError, UserError
+from jaxleaf.core.files import checksum, read_json, write_json
 from jaxleaf.models.network import Variables
+from jaxleaf.training.echoes import without_echoes
 from jaxleaf.training.focus import Attention
 from jaxleaf.training.state import TrainState
 
 Record = dict[str, float]
+
+_ITEM = "progress"
+_SEAL = "sha256.json"
 
 
 class Progress(NamedTuple):
@@ -30,6 +29,17 @@ class Progress(NamedTuple):
     kept: Variables  # the weights that the model would have if the run ended here
     history: list[Record]  # one for each validation
     attention: Attention
+
+
+class _SealingHandler(ocp.StandardCheckpointHandler):
+    """Lists each file's checksum, before Orbax gives the checkpoint its final name."""
+
+    def finalize(self, directory: os.PathLike[str]) -> None:
+        super().finalize(directory)
+        folder = Path(directory)
+        files = [file.relative_to(folder) for file in folder.rglob("*") if file.is_file()]
+        seal = {file.as_posix(): checksum((folder / file).read_bytes()) for file in files}
+        write_json(folder / _SEAL, seal)
 
 
 class Checkpoints:
@@ -43,10 +53,12 @@ class Checkpoints:
             enable_async_checkpointing=False,
         )
         # With OCDBT, Orbax globs the path, and a save under "trial [2]/" could not be restored.
-        arrays = ocp.StandardCheckpointHandler(use_ocdbt="[" not in str(folder.resolve()))
-        handlers = {"arrays": arrays, "notes": ocp.JsonCheckpointHandler()}
+        handler = _SealingHandler(use_ocdbt="[" not in str(folder.resolve()))
+        registry = ocp.DefaultCheckpointHandlerRegistry()
+        for arguments in (ocp.args.StandardSave, ocp.args.StandardRestore):
+            registry.add(_ITEM, arguments, handler)
         self._manager = ocp.CheckpointManager(
-            folder.resolve(), options=options, item_handlers=handlers
+            folder.resolve(), options=options, handler_registry=registry
         )
 
     @property
@@ -57,15 +69,16 @@ class Checkpoints:
         step = int(progress.state.step)
         if step == self.latest_step:
             return
-        arrays = {"state": progress.state, "kept": progress.kept}
-        notes = {"history": progress.history, "attention": np.stack(progress.attention).tolist()}
-        items = ocp.args.Composite(
-            arrays=ocp.args.StandardSave(arrays),
-            notes=ocp.args.JsonSave({**notes, "checksum": _checksum(arrays, notes)}),
-        )
+        arrays = _arrays(progress)
+        notes = {
+            "history": progress.history,
+            "attention": np.stack(progress.attention).tolist(),
+            "shapes": _shapes(arrays),
+        }
+        item = ocp.args.StandardSave(arrays, custom_metadata=notes)
         try:
-            with _without_echoes():
-                self._manager.save(step, args=items, force=True)
+            with without_echoes():
+                self._manager.save(step, args=ocp.args.Composite(**{_ITEM: item}), force=True)
         except Exception as error:  # Orbax and TensorStore raise many kinds
             raise UserError(
                 f"Cannot save the checkpoint in {self.folder} ({_cause(error)}). Check that the "
@@ -76,59 +89,52 @@ class Checkpoints:
         """Returns the newest checkpoint, on the devices that hold `fresh`, or else `fresh`."""
         if (step := self.latest_step) is None:
             return fresh
-        arrays = {"state": fresh.state, "kept": fresh.kept}
-        items = ocp.args.Composite(
-            arrays=ocp.args.StandardRestore(jax.tree.map(ocp.utils.to_shape_dtype_struct, arrays)),
-            notes=ocp.args.JsonRestore(),
-        )
-        try:
-            with _without_echoes():
-                restored = self._manager.restore(step, args=items)
-            notes = dict(restored.notes)
-            if notes.pop("checksum") != _checksum(restored.arrays, notes):
-                raise ValueError("its contents have changed since it was saved")
-        except Exception as error:
+        # Both checks come first. TensorStore would read a flipped bit as another number, and when
+        # one read fails Orbax abandons the others, which print tracebacks at any later time.
+        if damaged := _damaged_file(self.folder / str(step) / _ITEM):
             earlier = [other for other in self._manager.all_steps() if other < step]
             raise UserError(
-                f"The checkpoint of step {step} cannot be read ({_cause(error)}). Remove "
-                f"{self.folder / str(step)} to go on from step {max(earlier, default=0)}."
-            ) from error
+                f"The checkpoint of step {step} cannot be read: {damaged} is missing or has "
+                f"changed. Remove {self.folder / str(step)} to go on from step "
+                f"{max(earlier, default=0)}."
+            )
+        notes, arrays = self._manager.item_metadata(step)[_ITEM].custom_metadata, _arrays(fresh)
+        if notes["shapes"] != _shapes(arrays):
+            raise UserError(
+                f"The checkpoints in {self.folder} are of a network or optimiser of another "
+                "shape. Go on with the code that wrote them, or give another --workdir."
+            )
+        item = ocp.args.StandardRestore(jax.tree.map(ocp.utils.to_shape_dtype_struct, arrays))
+        restored = self._manager.restore(step, args=ocp.args.Composite(**{_ITEM: item}))[_ITEM]
         attention = Attention(*np.array(notes["attention"], np.float32))
-        return Progress(**restored.arrays, history=notes["history"], attention=attention)
+        return Progress(**restored, history=notes["history"], attention=attention)
 
     def close(self) -> None:
         self._manager.close()
 
 
-def _checksum(arrays: Any, notes: dict[str, Any]) -> int:
-    """TensorStore would read a flipped bit in an array as another number."""
-    total = zlib.crc32(json.dumps(notes, sort_keys=True).encode())
-    for leaf in jax.tree.leaves(jax.device_get(arrays)):
-        total = zlib.crc32(np.ascontiguousarray(leaf).data, total)
-    return total
+def _arrays(progress: Progress) -> dict[str, Any]:
+    return {"state": progress.state, "kept": progress.kept}
+
+
+def _shapes(arrays: dict[str, Any]) -> dict[str, list[int]]:
+    leaves = jax.tree.leaves_with_path(arrays)
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="."): [*x.shape] for path, x in leaves
+    }
+
+
+def _damaged_file(folder: Path) -> Path | None:
+    try:
+        seal = dict(read_json(folder / _SEAL))
+    except (FileNotFoundError, DamagedFileError, TypeError, ValueError):
+        return folder / _SEAL
+    for name, expected in seal.items():
+        if not (file := folder / name).is_file() or checksum(file.read_bytes()) != expected:
+            return file
+    return None
 
 
 def _cause(error: Exception) -> str:
     """TensorStore gives a chain of contexts before the cause, and its own settings after."""
     return re.split(r" \[\w+=", str(error))[0].rpartition(": ")[2][:200]
-
-
-@contextlib.contextmanager
-def _without_echoes() -> Iterator[None]:
-    """After one read or write fails, each of Orbax's others would print a traceback of its own."""
-    orbax_log = logging.getLogger("absl")
-    level = orbax_log.level
-    orbax_log.setLevel(logging.CRITICAL)
-    try:
-        yield
-    except Exception:
-        sys.unraisablehook = functools.partial(_unless_echo, sys.unraisablehook)
-        logging.getLogger("asyncio").setLevel(logging.CRITICAL)
-        raise
-    finally:
-        orbax_log.setLevel(level)
-
-
-def _unless_echo(hook: Callable[[Any], object], unraisable: Any) -> None:
-    if str(unraisable.exc_value) != "Event loop is closed":
-        hook(unraisable)

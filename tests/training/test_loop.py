@@ -107,21 +107,11 @@ def test_a_run_under_a_name_with_brackets_resumes(tmp_path):
     assert len(fit_tiny((tmp_path / "plain").rename(tmp_path / "trial [2]")).history) == 3
 
 
-def _spoil_arrays(checkpoint):
-    for file in checkpoint.rglob("d/*"):
-        file.write_bytes(b"junk")
-
-
-def _change_a_number(checkpoint):
-    file = checkpoint / "notes" / "metadata"
-    file.write_text(file.read_text().replace('"step": 20', '"step": 21'))
-
-
-@pytest.mark.parametrize("damage", [_spoil_arrays, _change_a_number])
-def test_a_damaged_checkpoint_is_named_and_the_one_before_it_goes_on(tmp_path, damage):
+def test_a_damaged_checkpoint_is_named_and_the_one_before_it_goes_on(tmp_path):
     with pytest.raises(Interrupted):
         fit_tiny(tmp_path, observe=interrupt_at(40))
-    damage(newest := tmp_path / "checkpoints" / "40")
+    for file in (newest := tmp_path / "checkpoints" / "40").rglob("d/*"):
+        file.write_bytes(b"junk")
     with pytest.raises(UserError, match=r"step 40 cannot be read.*40 to go on from step 20"):
         fit_tiny(tmp_path)
     shutil.rmtree(newest)
