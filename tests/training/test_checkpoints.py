@@ -18,9 +18,9 @@ from jaxleaf.training.state import TrainState
 from tests.support import ROOT
 
 
-def progress_at(step, width=600):
+def progress_at(step, width=600, layers=3):
     rng = np.random.default_rng(step)
-    params = {name: jnp.asarray(rng.normal(size=width), jnp.float32) for name in "abcdef"}
+    params = {f"layer{n}": jnp.asarray(rng.random(width, np.float32)) for n in range(layers)}
     state = TrainState(jnp.int32(step), jnp.zeros(2, jnp.uint32), params, {}, ())
     attention = Attention(*rng.random((2, 5), np.float32))
     return Progress(state, state.variables, [{"step": step, "validation/loss": 1 / 3}], attention)
@@ -83,9 +83,9 @@ import gc, resource, sys
 from tests.training.test_checkpoints import *
 from pathlib import Path
 
-progress = progress_at(7)
+progress = progress_at(7, layers=40)  # enough that some writes have not begun when one fails
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-for attempt in range(10):
+for attempt in range(25):
     with pytest.raises(UserError, match=r"File too large\\). Check that the disk has room"):
         Checkpoints(Path(sys.argv[1], str(attempt))).save(progress)
     gc.collect()
