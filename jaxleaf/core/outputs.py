@@ -7,6 +7,9 @@ from jaxleaf.core import runs
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import require_writable
 
+# Pictures with these endings are never read as photos, so they may be written among some.
+HEATMAP_SUFFIX, PLOT_SUFFIX = ".heatmap.jpg", ".plot.png"
+
 
 def check_output(target: Path, opening: str, *others: str) -> None:
     """Refuses, before any work, a file that cannot be written or that another command wrote.

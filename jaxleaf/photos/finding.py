@@ -7,9 +7,8 @@ from typing import Any
 
 from jaxleaf.core import runs
 from jaxleaf.core.errors import UserError
+from jaxleaf.core.outputs import HEATMAP_SUFFIX, PLOT_SUFFIX
 from jaxleaf.photos.reader import is_photo_file, looks_like_photo
-
-HEATMAP_SUFFIX = ".heatmap.jpg"  # these are no photos, even where they lie among some
 
 _SYSTEM_FOLDERS = {
     "__macosx",
@@ -83,7 +82,7 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Parts]:
     if above and runs.is_run(folder):
         return  # a run that was started from inside the photos' folder: its plots are no class
     for entry in entries:
-        if is_litter(entry.name) or entry.name.endswith(HEATMAP_SUFFIX):
+        if is_litter(entry.name) or entry.name.endswith((HEATMAP_SUFFIX, PLOT_SUFFIX)):
             continue
         if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110
             yield (entry.name,)  # a broken link may stand for photos, so it is reported

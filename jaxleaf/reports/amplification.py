@@ -13,6 +13,7 @@ from jaxleaf.analysis.branch_claims import converged, first_gradient, usual_grad
 from jaxleaf.analysis.branch_study import ACTIVATIONS, ERRORS, Measurements, Runs, Setting
 from jaxleaf.analysis.comparisons import Verdict
 from jaxleaf.core.files import write_bytes, write_csv
+from jaxleaf.core.outputs import PLOT_SUFFIX
 from jaxleaf.models.dacnn import NORMALISATIONS
 from jaxleaf.reports.pages import write_page
 from jaxleaf.reports.plots import Line, Panel, line_plot
@@ -43,7 +44,7 @@ def write_amplification(result: Amplification) -> None:
     write_csv(folder / "measurements.csv", header, _rows(found))
     pictures = plots(found)
     for name, picture in pictures.items():
-        write_bytes(folder / f"{name}.png", picture)
+        write_bytes(folder / f"{name}{PLOT_SUFFIX}", picture)
     write_page(
         folder / "amplification.html",
         "amplification.html",

@@ -10,6 +10,7 @@ import numpy as np
 from jaxleaf.analysis import comparisons as rules
 from jaxleaf.analysis.comparisons import Comparison, Result, Verdict, judge
 from jaxleaf.core.files import write_bytes, write_csv
+from jaxleaf.core.outputs import PLOT_SUFFIX
 from jaxleaf.reports.pages import write_page
 from jaxleaf.reports.plots import Panel, line_plot
 from jaxleaf.reports.summary import percent
@@ -143,7 +144,7 @@ def write_reproduction(found: Reproduction) -> None:
     for section in found.sections:
         if panels := [dataclasses.replace(p, title=p.title + mark) for p in section.panels]:
             plots[section.name] = line_plot(panels)
-            write_bytes(found.folder / f"{section.name}.png", plots[section.name])
+            write_bytes(found.folder / f"{section.name}{PLOT_SUFFIX}", plots[section.name])
     write_page(
         found.folder / PAGE,
         PAGE,

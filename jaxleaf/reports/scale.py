@@ -10,6 +10,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from jaxleaf.core.files import write_bytes, write_csv
+from jaxleaf.core.outputs import PLOT_SUFFIX
 from jaxleaf.reports.plots import Line, Panel, line_plot, png
 from jaxleaf.training.scaling import OVER_DEVICES, Row, Setting, Study, Timing
 
@@ -99,7 +100,7 @@ def write_scaling(study: Study, folder: Path) -> None:
     header = ["experiment", "device", *Setting._fields, "status", *Timing._fields, *ratios]
     write_csv(folder / TABLE, header, (_cells(study, row) for row in study.rows))
     for name, plot in {"devices": _over_devices, "batches": _over_batches, "steps": _bars}.items():
-        write_bytes(folder / f"{name}.png", plot(study))
+        write_bytes(folder / f"{name}{PLOT_SUFFIX}", plot(study))
 
 
 def _cells(study: Study, row: Row) -> list[object]:

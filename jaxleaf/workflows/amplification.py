@@ -7,7 +7,7 @@ import jax
 from jaxleaf.analysis.branch_claims import judge
 from jaxleaf.analysis.branch_study import Plan, measure_all
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.outputs import check_output
+from jaxleaf.core.outputs import PLOT_SUFFIX, check_output
 from jaxleaf.core.runs import PathLike, is_run
 from jaxleaf.models.compilation import use_compilation_cache
 from jaxleaf.reports.amplification import Amplification, write_amplification
@@ -21,7 +21,7 @@ def amplification(out: PathLike | None = None, *, plan: Plan | None = None) -> A
         plan: other depths, seeds or steps than the default's.
     """
     folder = Path("runs", "amplification") if out is None else Path(out).expanduser()
-    others = "measurements.csv", "amplification.html", "*.png"
+    others = "measurements.csv", "amplification.html", f"*{PLOT_SUFFIX}"
     check_output(folder / "verdicts.csv", "claim,outcome,evidence\n", *others)
     if is_run(folder):
         raise UserError(f"{folder} holds a run or a reproduction. Choose another --out.")

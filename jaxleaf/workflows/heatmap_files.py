@@ -11,12 +11,12 @@ from PIL import Image
 
 from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import replacing
+from jaxleaf.core.outputs import HEATMAP_SUFFIX
 from jaxleaf.core.runs import PathLike
 from jaxleaf.inference.answers import Prediction
 from jaxleaf.inference.classifier import Classifier
 from jaxleaf.inference.heatmaps import heatmaps, overlay
 from jaxleaf.inference.model import Model
-from jaxleaf.photos.finding import HEATMAP_SUFFIX
 from jaxleaf.photos.preprocess import resize
 from jaxleaf.photos.reader import decode_photo
 

@@ -20,15 +20,27 @@ def checked_config(
 
     The result also holds what the model of `init_from`, or else published weights, dictate.
     """
+    return completed_config(requested_config(source, data, overrides))
+
+
+def requested_config(
+    source: ConfigSource, data: Sources | None, overrides: Mapping[str, Any]
+) -> ConfigDict:
+    """The first half of `checked_config`, which settles the network and downloads nothing."""
     changes = dict(overrides)
     if data is not None:
         first, *more = listed(data)
         changes |= {"data.source": first, "data.more_sources": tuple(more)}
     config = load_config(source, changes)
     check_sections(config)
-    if config.init_from:
-        config = _with_parents_network(config, changes)
-    elif options := with_architecture(config.network, network_options(config)):
+    return _with_parents_network(config, changes) if config.init_from else config
+
+
+def completed_config(config: ConfigDict) -> ConfigDict:
+    """The second half, which reads the architecture of published weights and checks the network."""
+    if not config.init_from and (
+        options := with_architecture(config.network, network_options(config))
+    ):
         config = load_config(ConfigDict({**config, config.network: options}))
     build_network(config.network, network_options(config), 2).check(config.image_size)
     return config

@@ -12,16 +12,16 @@ import jax
 from ml_collections import ConfigDict
 
 from jaxleaf.core import runs
-from jaxleaf.core.config import ConfigSource, load_config
+from jaxleaf.core.config import ConfigSource
 from jaxleaf.core.cores import usable_cores
 from jaxleaf.core.errors import UserError
-from jaxleaf.core.outputs import check_output
+from jaxleaf.core.outputs import PLOT_SUFFIX, check_output
 from jaxleaf.models.backbone import Backbone
 from jaxleaf.models.registry import NETWORKS
 from jaxleaf.reports.scale import TABLE, Scaling, write_scaling
 from jaxleaf.training.hosts import on_main_process, require_agreement
 from jaxleaf.training.scaling import Study, run_study
-from jaxleaf.workflows.recipes import checked_config
+from jaxleaf.workflows.recipes import completed_config, requested_config
 
 # Reads `run_study` and its arguments from a file, and leaves the result there. Ctrl-C ends it
 # without a word, and so does its parent's end, which closes its input.
@@ -48,16 +48,16 @@ def scale(
         trace: also save a profiler trace of the config's own setting, under `trace/`.
         **fields: changes to the config, such as `batch_size=128`.
     """
-    config = load_config(config, fields)
+    config = requested_config(config, None, fields)
     if issubclass(NETWORKS.get(config.network, object), Backbone):
         raise UserError(
             f"{config.network} runs its frozen layers once, not at each step, so a step's speed "
             "says nothing of it. Time a network that is trained from scratch, such as leafnet."
         )
-    config = checked_config(config, None, fields)
+    config = completed_config(config)
     require_agreement(repr((config.to_dict(), trace)), "config or --trace")
     folder = Path("runs", f"scale-{config.name}") if out is None else Path(out).expanduser()
-    on_main_process(lambda: check_output(folder / TABLE, "experiment,device,", "*.png"))
+    on_main_process(lambda: check_output(folder / TABLE, "experiment,device,", f"*{PLOT_SUFFIX}"))
 
     profile = folder / "trace" if trace else None
     study = (_on_virtual_devices if _needs_virtual_devices(config) else run_study)(config, profile)

@@ -81,6 +81,7 @@ def test_natural_order():
 def test_photos_are_found_by_name_or_content_and_litter_is_not(tree):
     photos = ["a/UPPER.JPG", "a/b.jfif", "a/broken.jpg", "a/c.jpg?w=3", "a/no suffix", "a/r.CR3"]
     litter = ["__MACOSX/a/1.jpg", "a/._1.jpg", "a/.ipynb_checkpoints/1.jpg", "a/@eaDir/1.jpg"]
+    litter += ["a/1.heatmap.jpg", "runs/scale-leafnet/steps.plot.png"]
     root = tree(*photos, *litter, "runs/mine/plot.png", "runs/study/plot.png")
     for name in ["a/broken.jpg", "a/r.CR3", "a/notes.txt", "a/Thumbs.db"]:
         (root / name).write_text("BM is how a bitmap begins")

@@ -25,7 +25,7 @@ def test_a_tiny_study_measures_judges_and_writes(tmp_path, monkeypatch):
     assert "0.0476" in str(result)
     page = (tmp_path / "amplification.html").read_text("utf-8")
     assert page.count("<table") == 6 and result.verdicts[0].claim in page
-    assert page.count("data:image/png") == len(list(tmp_path.glob("*.png"))) == 4
+    assert page.count("data:image/png") == len(list(tmp_path.glob("*.plot.png"))) == 4
     with (tmp_path / "measurements.csv").open(encoding="utf-8") as file:
         row = next(row for row in csv.DictReader(file) if row["measure"] == "accuracy")
     assert float(row["value"]) == pytest.approx(runs[Setting(3, False)].accuracy[0])

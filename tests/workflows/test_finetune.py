@@ -87,6 +87,11 @@ def test_a_tuned_model_is_adapted_without_its_published_weights(tuned, tmp_path)
     chex.assert_trees_all_equal(*blocks)
 
 
+def test_scale_refuses_a_pretrained_network_that_comes_through_init_from(tuned, tmp_path):
+    with pytest.raises(UserError, match="frozen layers"):
+        jaxleaf.scale("leafnet", tmp_path, init_from=str(tuned.path))
+
+
 def test_a_model_trained_from_scratch_is_adapted_without_views(run, tmp_path):
     photos = write_photos(tmp_path / "photos", seed=1)
     fields = {"steps": 20, "batch_size": 8, "init_from": run.path}

@@ -153,7 +153,7 @@ def test_hores_tables_and_verdicts_follow_the_trials(table, pretend, tmp_path):
     page = (tmp_path / "reproduction.html").read_text("utf-8")
     assert all(f"Table {number}:" in page for number in range(4, 9))
     assert "input size of 64 px" in page
-    assert (tmp_path / "noise.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "noise.plot.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_dacnn_names_no_winner_over_an_unconverged_network(table, pretend, tmp_path):

@@ -78,7 +78,7 @@ def test_compilation_is_timed_without_the_cache_which_is_then_back(measured):
 def test_plots_and_a_trace_are_saved(measured):
     result, _ = measured
     for name in ("devices", "batches", "steps"):
-        with Image.open(result.folder / f"{name}.png") as picture:
+        with Image.open(result.folder / f"{name}.plot.png") as picture:
             assert picture.width > 500
     assert [path.stat().st_size > 0 for path in result.trace.rglob("*.xplane.pb")] == [True]
     assert "virtual CPU devices share" in str(result)
