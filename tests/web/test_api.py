@@ -8,10 +8,11 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
 from PIL import ExifTags, Image
 
+from jaxleaf.inference.classifier import Scores
 from jaxleaf.inference.heatmaps import heatmaps, overlay
+from jaxleaf.inference.model import Model
 from jaxleaf.photos.preprocess import preprocess
 from jaxleaf.web import answering, uploads
 from tests.web.support import (
@@ -42,7 +43,14 @@ def opened(uri):
     return Image.open(io.BytesIO(base64.b64decode(uri.removeprefix("data:image/jpeg;base64,"))))
 
 
-def test_answers_equal_predicts(serving, run, photos, tmp_path):
+def test_answers_equal_predicts(serving, run, photos, tmp_path, monkeypatch):
+    # Timing decides which photos share a batch, and some CPUs round by the size of the batch.
+    def each_alone(model, images):
+        parts = [scores(model, image[None]) for image in images]
+        return Scores(*map(np.concatenate, zip(*parts, strict=True)))
+
+    scores = Model.scores
+    monkeypatch.setattr(Model, "scores", each_alone)
     files = [(path.name, path.read_bytes()) for path in sorted(photos.rglob("*.png"))[::3]]
     files += [
         ("turned.jpg", turned_jpeg((3000, 1500))),
@@ -61,9 +69,7 @@ def test_answers_equal_predicts(serving, run, photos, tmp_path):
     assert status == 200
     assert [answer["status"] for answer in answers[-3:]] == ["unreadable"] * 3
     for answer, prediction, (name, _) in zip(answers, expected, files, strict=True):
-        wanted = dataclasses.asdict(prediction) | {"path": name}
-        assert answer.pop("probabilities") == pytest.approx(wanted.pop("probabilities"), abs=1e-6)
-        assert answer == pytest.approx(wanted, abs=1e-5)
+        assert answer == dataclasses.asdict(prediction) | {"path": name}
 
 
 def test_the_heatmap_is_the_models_own(serving, run):
