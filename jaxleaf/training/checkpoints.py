@@ -82,7 +82,8 @@ class Checkpoints:
         except Exception as error:  # Orbax and TensorStore raise many kinds
             raise UserError(
                 f"Cannot save the checkpoint in {self.folder} ({_cause(error)}). Check that the "
-                "disk has room. The same command goes on from the last one that was saved."
+                "disk has room and may be written to. The same command goes on from the last one "
+                "that was saved."
             ) from error
 
     def restore(self, fresh: Progress) -> Progress:
@@ -99,13 +100,17 @@ class Checkpoints:
                 f"{max(earlier, default=0)}."
             )
         notes, arrays = self._manager.item_metadata(step)[_ITEM].custom_metadata, _arrays(fresh)
+        misfit = UserError(
+            f"The checkpoints in {self.folder} are of a network or optimiser of another shape. "
+            "Go on with the code that wrote them, or give another --workdir."
+        )
         if notes["shapes"] != _shapes(arrays):
-            raise UserError(
-                f"The checkpoints in {self.folder} are of a network or optimiser of another "
-                "shape. Go on with the code that wrote them, or give another --workdir."
-            )
+            raise misfit
         item = ocp.args.StandardRestore(jax.tree.map(ocp.utils.to_shape_dtype_struct, arrays))
-        restored = self._manager.restore(step, args=ocp.args.Composite(**{_ITEM: item}))[_ITEM]
+        try:
+            restored = self._manager.restore(step, args=ocp.args.Composite(**{_ITEM: item}))[_ITEM]
+        except ValueError as error:  # it compares the trees, empty nodes too, before it reads
+            raise misfit from error
         attention = Attention(*np.array(notes["attention"], np.float32))
         return Progress(**restored, history=notes["history"], attention=attention)
 
@@ -117,10 +122,10 @@ def _arrays(progress: Progress) -> dict[str, Any]:
     return {"state": progress.state, "kept": progress.kept}
 
 
-def _shapes(arrays: dict[str, Any]) -> dict[str, list[int]]:
-    leaves = jax.tree.leaves_with_path(arrays)
+def _shapes(arrays: dict[str, Any]) -> dict[str, str]:
     return {
-        jax.tree_util.keystr(path, simple=True, separator="."): [*x.shape] for path, x in leaves
+        jax.tree_util.keystr(path, simple=True, separator="."): f"{leaf.dtype}{leaf.shape}"
+        for path, leaf in jax.tree.leaves_with_path(arrays)
     }
 
 
@@ -132,9 +137,11 @@ def _damaged_file(folder: Path) -> Path | None:
     for name, expected in seal.items():
         if not (file := folder / name).is_file() or checksum(file.read_bytes()) != expected:
             return file
-    return None
+    return None if seal else folder / _SEAL
 
 
 def _cause(error: Exception) -> str:
     """TensorStore gives a chain of contexts before the cause, and its own settings after."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
     return re.split(r" \[\w+=", str(error))[0].rpartition(": ")[2][:200]

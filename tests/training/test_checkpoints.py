@@ -9,6 +9,7 @@ import warnings
 import chex
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from jaxleaf.core.errors import UserError
@@ -18,9 +19,9 @@ from jaxleaf.training.state import TrainState
 from tests.support import ROOT
 
 
-def progress_at(step, width=600, layers=3):
+def progress_at(step, layers=3):
     rng = np.random.default_rng(step)
-    params = {f"layer{n}": jnp.asarray(rng.random(width, np.float32)) for n in range(layers)}
+    params = {f"layer{n}": jnp.asarray(rng.random(600, np.float32)) for n in range(layers)}
     state = TrainState(jnp.int32(step), jnp.zeros(2, jnp.uint32), params, {}, ())
     attention = Attention(*rng.random((2, 5), np.float32))
     return Progress(state, state.variables, [{"step": step, "validation/loss": 1 / 3}], attention)
@@ -62,15 +63,25 @@ def test_each_damaged_file_is_named(saved, damage):
         file.write_bytes(content)
 
 
-def test_the_checkpoint_of_another_network_is_refused(saved):
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"key": np.zeros(3, np.uint32)},
+        {"key": np.zeros(2, np.int32)},
+        {"params": {}},
+        {"optimiser": (optax.EmptyState(),)},
+    ],
+)
+def test_the_checkpoint_of_another_network_or_optimiser_is_refused(saved, change):
+    fresh = progress_at(0)
     with pytest.raises(UserError, match="of another shape"):
-        saved.restore(progress_at(0, width=601))
+        saved.restore(fresh._replace(state=fresh.state._replace(**change)))
 
 
 def test_a_save_that_succeeds_leaves_nothing_muted(saved):
     def settings():
-        levels = [logging.getLogger(name).level for name in ("absl", "asyncio")]
-        return sys.unraisablehook, [*warnings.filters], levels
+        logs = [[*logging.getLogger(name).filters] for name in ("absl", "asyncio")]
+        return sys.unraisablehook, [*warnings.filters], logs
 
     before = settings()
     saved.save(progress_at(8))
@@ -89,6 +100,7 @@ for attempt in range(25):
     with pytest.raises(UserError, match=r"File too large\\). Check that the disk has room"):
         Checkpoints(Path(sys.argv[1], str(attempt))).save(progress)
     gc.collect()
+logging.getLogger("absl").error("the caller's own")
 """
 
 
@@ -97,3 +109,4 @@ def test_a_save_to_a_full_disk_raises_one_error_and_prints_nothing(tmp_path):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert not re.search("Traceback|never awaited|Task was destroyed", done.stderr), done.stderr
+    assert "the caller's own" in done.stderr
