@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from jaxleaf.core.errors import DamagedFileError, UserError
+from jaxleaf.core.errors import UserError
 from jaxleaf.core.files import checksum, read_json, write_json
 from jaxleaf.models.network import Variables
 from jaxleaf.training.echoes import without_echoes
@@ -132,7 +132,7 @@ def _shapes(arrays: dict[str, Any]) -> dict[str, str]:
 def _damaged_file(folder: Path) -> Path | None:
     try:
         seal = dict(read_json(folder / _SEAL))
-    except (FileNotFoundError, DamagedFileError, TypeError, ValueError):
+    except (FileNotFoundError, TypeError, ValueError):
         return folder / _SEAL
     for name, expected in seal.items():
         if not (file := folder / name).is_file() or checksum(file.read_bytes()) != expected:
